@@ -1,0 +1,1 @@
+"""Models: functions, torch modules, checkpoints, endpoints, saved predictions and baselines."""

@@ -1,0 +1,19 @@
+"""From a `--model` value to a model."""
+
+from collections.abc import Iterable
+
+from plumbench.contracts import Model, ModelSpec
+from plumbench.discovery import modules_of
+from plumbench.errors import ModelError, suggest
+
+
+def recognise_model(spec: ModelSpec, known_names: Iterable[str] = ()) -> Model:
+    for module in modules_of("plumbench.adapters.loaders"):
+        model: Model | None = module.recognise(spec)
+        if model is not None:
+            return model
+    raise ModelError(
+        f'--model={spec.name}: "{spec.target}" is not a known name, and no such file or folder exists.',
+        f"{suggest(str(spec.target), known_names)} Or give FILE.py:NAME, MODULE:NAME, a Hub id, a checkpoint "
+        "folder, an .onnx file, openai:NAME or predictions:PATH.",
+    )

@@ -1,0 +1,106 @@
+"""transformers checkpoints, by Hub id or folder. Collection reads their config.json, and nothing more."""
+
+import importlib.metadata
+import importlib.util
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from plumbench.adapters.weights import checkpoint_digest
+from plumbench.contracts import Declaration, LoadContext, Model, ModelSpec, Predictor
+from plumbench.discovery import modules_of
+from plumbench.errors import ModelError, import_extra, suggest
+from plumbench.fixtures.files import JsonFile
+
+PRIORITY = 90
+_HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(\S+))?")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """What a family needs to load: `from_pretrained(checkpoint.location, revision=checkpoint.commit)`."""
+
+    location: str
+    commit: str | None
+    config: Mapping[str, Any]
+    options: Mapping[str, Any]
+
+    def require_known_options(self, *known: str) -> None:
+        for name in self.options.keys() - set(known):
+            raise ModelError(f'--model-option: this checkpoint has no option "{name}".', suggest(name, known))
+
+    def load_network(self, auto_class: Any) -> Any:
+        """In the checkpoint's own precision. Weights that are absent are an error, not a random start."""
+        network, loading = auto_class.from_pretrained(
+            self.location, revision=self.commit, dtype="auto", output_loading_info=True
+        )
+        if missing := sorted(loading["missing_keys"]):
+            raise ModelError(
+                f'"{self.location}" lacks {len(missing)} of its weights, such as "{missing[0]}".',
+                "Save the whole model with save_pretrained.",
+            )
+        return network
+
+
+class PretrainedModel(Model):
+    def __init__(self, spec: ModelSpec, checkpoint: Checkpoint) -> None:
+        self._checkpoint = checkpoint
+        self._family, declaration = _family_of(checkpoint)
+        super().__init__(spec, declaration)
+
+    def fingerprint(self) -> str:
+        if importlib.util.find_spec("transformers") is None:  # importing it would take seconds
+            import_extra("transformers", "transformers")
+        weights = self._checkpoint.commit or checkpoint_digest(Path(self._checkpoint.location))
+        # The library does the pre- and post-processing.
+        return f"{weights}:{importlib.metadata.version('transformers')}"
+
+    def identified(self) -> bool:
+        return True
+
+    def load(self, context: LoadContext) -> Predictor:
+        import_extra("torch", "transformers")
+        predictor: Predictor = self._family.load(self._checkpoint, context)
+        return predictor
+
+
+def _family_of(checkpoint: Checkpoint) -> tuple[ModuleType, Declaration]:
+    for family in modules_of("plumbench.adapters.checkpoints"):
+        if declaration := family.declare(checkpoint.config):
+            return family, declaration.updated({"revision": checkpoint.commit})
+    raise ModelError(
+        f'"{checkpoint.location}" is a {checkpoint.config.get("architectures")}, for which there is no adapter.',
+        "Wrap it in a function, and pass --model=FILE.py:NAME.",
+    )
+
+
+def _from_hub(spec: ModelSpec, repo: str, revision: str | None) -> Checkpoint:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        path = Path(hf_hub_download(repo, "config.json", revision=revision))
+    except (OSError, ValueError) as error:
+        raise ModelError(
+            f"--model={spec.name}: there is no such folder, and the Hub gave: {str(error).splitlines()[0]}",
+            "Check the name and the connection. A gated or private model needs `hf auth login`.",
+        ) from error
+    # The cache keeps each file in a folder that is named after its commit.
+    return Checkpoint(repo, path.parent.name, JsonFile(path).load(), spec.options)
+
+
+def recognise(spec: ModelSpec) -> Model | None:
+    folder = spec.base / Path(spec.target).expanduser()
+    if (folder / "config.json").is_file():
+        return PretrainedModel(
+            spec, Checkpoint(str(folder), None, JsonFile(folder / "config.json").load(), spec.options)
+        )
+    if folder.exists():
+        raise ModelError(
+            f'--model={spec.name}: "{folder}" is not a folder with a config.json.',
+            f"For saved outputs write predictions:{spec.target}. Load other weights in a Python file: FILE.py:NAME.",
+        )
+    match = _HUB_ID.fullmatch(spec.target)
+    return PretrainedModel(spec, _from_hub(spec, match[1], match[2])) if match else None

@@ -1,0 +1,125 @@
+"""`predictions:PATH`: outputs that were made elsewhere, or kept with `--save-predictions`."""
+
+import io
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from plumbench.contracts import (
+    Call,
+    Declaration,
+    LoadContext,
+    LocalFile,
+    Model,
+    ModelSpec,
+    Predictor,
+    Sample,
+    Scorer,
+)
+from plumbench.errors import DataError, ModelError, listing
+from plumbench.fixtures.files import PICTURE_SUFFIXES, ArrayFile, FileRef, JsonFile, reading
+from plumbench.fixtures.folders import files_by_stem, match_stems
+from plumbench.packing import pack, unpack
+
+PRIORITY = 10
+PREFIX = "predictions:"
+INDEX_FILE = "plumbench-predictions.json"
+
+
+class SavedIndex(msgspec.Struct):
+    kind: str | None
+    traits: dict[str, Any]
+    files: dict[str, str]
+
+
+class PackedFile(FileRef):
+    def parse(self, data: bytes) -> Any:
+        return unpack(data)
+
+
+def encode_output(output: Any) -> tuple[str, bytes]:
+    """The suffix and the bytes of one raw output's file."""
+    if not isinstance(output, np.ndarray):
+        return ".msgpack", pack(output)
+    buffer = io.BytesIO()
+    np.save(buffer, output, allow_pickle=False)
+    return ".npy", buffer.getvalue()
+
+
+class _Echo(Predictor):
+    def predict(self, calls: Sequence[Call]) -> Sequence[Any]:
+        return [call.inputs["prediction"] for call in calls]
+
+
+class SavedPredictions(Model):
+    """The runner puts each sample's saved output in place of its inputs, so its bytes join the reuse key."""
+
+    def __init__(self, spec: ModelSpec, path: Path) -> None:
+        self.path = path
+        self._index: SavedIndex | None = None
+        if (path / INDEX_FILE).is_file():
+            with reading(str(path / INDEX_FILE)):
+                self._index = msgspec.json.decode((path / INDEX_FILE).read_bytes(), type=SavedIndex)
+        super().__init__(
+            spec, Declaration(self._index.kind, traits=self._index.traits) if self._index else Declaration()
+        )
+
+    def fingerprint(self) -> str:
+        return PREFIX
+
+    def identified(self) -> bool:
+        return True
+
+    def load(self, context: LoadContext) -> Predictor:
+        return _Echo()
+
+    def outputs(self, scorer: Scorer, samples: Sequence[Sample]) -> Mapping[str, Any]:
+        """Raw outputs, or references to them, by sample or frame id. `samples` is the whole data, before any limit."""
+        if self._index:
+            return {
+                id_: self._file(scorer, str(self.path / Path(name).name)) for id_, name in self._index.files.items()
+            }
+        if (own := scorer.read_predictions(self.path, samples)) is not None:
+            return own
+        ids = [frame.id for sample in samples for frame in sample.frames or (sample,)]
+        if not self.path.is_dir():
+            return self._lines(set(ids))
+        problems: list[str] = []
+        files = files_by_stem(self.path, (*PICTURE_SUFFIXES, ".npy", ".pfm", ".json"), problems)
+        if problems:
+            raise DataError(f"Some samples have several predictions:\n{listing(problems)}", "Keep one file for each.")
+        return {id_: self._file(scorer, files[stem]) for id_, stem in match_stems(ids, files).items()}
+
+    @staticmethod
+    def _file(scorer: Scorer, path: str) -> Any:
+        readers = {".npy": ArrayFile, ".json": JsonFile, ".msgpack": PackedFile}
+        return readers.get(Path(path).suffix.lower(), scorer.prediction_file)(LocalFile(path))
+
+    def _lines(self, ids: set[str]) -> dict[str, Any]:
+        outputs: dict[str, Any] = {}
+        for number, line in enumerate(LocalFile(self.path).read().splitlines(), 1):
+            if not line.strip(b"\xef\xbb\xbf \t"):
+                continue
+            where = f"{self.path}, line {number}"
+            with reading(where):
+                row = json.loads(line)
+                if not isinstance(row, dict) or not {"id", "prediction"} <= row.keys():
+                    raise ValueError('expected {"id": ..., "prediction": ...}')
+            if (id_ := str(row["id"])) in outputs or id_ not in ids:
+                cause = "is repeated" if id_ in outputs else "is not in the data"
+                raise DataError(f'"{where}": the id "{id_}" {cause}.', "Give one line for each sample of this data.")
+            outputs[id_] = row["prediction"]
+        return outputs
+
+
+def recognise(spec: ModelSpec) -> Model | None:
+    if not isinstance(spec.target, str) or not spec.target.startswith(PREFIX):
+        return None
+    path = spec.base / Path(spec.target.removeprefix(PREFIX)).expanduser()
+    if not path.exists():
+        raise ModelError(f'--model={spec.name}: "{path}" does not exist.', "Name a folder or a file of predictions.")
+    return SavedPredictions(spec, path)

@@ -1,0 +1,89 @@
+"""Running torch networks: evaluation mode, no gradients, batched."""
+
+import itertools
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from plumbench.adapters.devices import torch_device, torch_dtype
+from plumbench.contracts import Call, LoadContext, Predictor
+from plumbench.errors import PredictionError
+
+_DEFAULT_BATCH_SIZES = {"cpu": 4, "mps": 8, "cuda": 32}
+
+
+class TorchPredictor(Predictor):
+    """Subclasses give `forward`, which gets calls whose arrays agree in shape. Running out of memory halves them."""
+
+    def __init__(self, module: torch.nn.Module, context: LoadContext, precision: str | None = None) -> None:
+        self.device = torch_device(context)
+        self.torch_module = module.eval().to(device=self.device, dtype=torch_dtype(precision))
+        floats = (weights.dtype for weights in module.parameters() if weights.is_floating_point())
+        self.dtype = next(floats, torch_dtype(precision) or torch.float32)
+        self.batch_size = self._fitting = context.batch_size or _DEFAULT_BATCH_SIZES.get(self.device.type, 1)
+
+    @abstractmethod
+    def forward(self, calls: Sequence[Call]) -> Sequence[Any]: ...
+
+    def predict(self, calls: Sequence[Call]) -> Sequence[Any]:
+        outputs: list[Any] = []
+        for _, alike in itertools.groupby(calls, lambda call: [getattr(x, "shape", ()) for x in call.inputs.values()]):
+            waiting = list(alike)
+            while batch := waiting[: self._fitting]:
+                try:
+                    with torch.inference_mode():
+                        outputs += self.forward(batch)
+                    del waiting[: len(batch)]
+                except torch.OutOfMemoryError:
+                    if len(batch) == 1:
+                        raise
+                    self._fitting = len(batch) // 2
+        return outputs
+
+    def facts(self) -> dict[str, Any]:
+        precision = str(self.dtype).removeprefix("torch.")
+        return {"device": str(self.device), "precision": precision, "batch_size": self._fitting}
+
+    def close(self) -> None:
+        self.torch_module = None
+        if self.device.type == "cuda":
+            torch.cuda.empty_cache()
+
+
+class ModulePredictor(TorchPredictor):
+    """A user's module. Pictures arrive as (B, 3, H, W) floats from 0 to 1, and clips as (B, T, 3, H, W)."""
+
+    def __init__(
+        self, module: torch.nn.Module, context: LoadContext, precision: str | None, keywords: Mapping[str, Any]
+    ) -> None:
+        super().__init__(module, context, precision)
+        self._keywords = keywords
+
+    def forward(self, calls: Sequence[Call]) -> Sequence[Any]:
+        columns = zip(*(call.inputs.values() for call in calls), strict=True)
+        return _unbatched(self.torch_module(*map(self._batched, columns), **self._keywords), len(calls))
+
+    def _batched(self, column: Sequence[Any]) -> Any:
+        if not isinstance(column[0], np.ndarray):
+            return list(column)
+        batch = torch.from_numpy(np.stack(column)).to(self.device)
+        if batch.dtype == torch.uint8 and batch.ndim >= 4 and batch.shape[-1] == 3:
+            return batch.movedim(-1, -3).contiguous().to(self.dtype).div_(255)
+        return batch
+
+
+def _unbatched(output: Any, count: int) -> list[Any]:
+    if isinstance(output, Mapping):
+        columns = {key: _unbatched(value, count) for key, value in output.items()}
+        return [{key: column[index] for key, column in columns.items()} for index in range(count)]
+    if isinstance(output, tuple):
+        return list(zip(*(_unbatched(part, count) for part in output), strict=True))
+    if not isinstance(output, torch.Tensor | list) or len(output) != count:
+        got = tuple(output.shape) if isinstance(output, torch.Tensor) else type(output).__name__
+        raise PredictionError(f"Expected an output for each of {count} samples along the first axis, got {got}.")
+    if isinstance(output, list):
+        return output
+    return list(output[:, 0].cpu() if output.ndim == 4 and output.shape[1] == 1 else output.cpu())

@@ -1,0 +1,30 @@
+"""The identity of a checkpoint on disk."""
+
+import contextlib
+import hashlib
+from pathlib import Path
+
+import xxhash
+
+from plumbench.contracts.sources import file_stamp
+from plumbench.disk import cache_root, write_atomically
+from plumbench.errors import ModelError
+
+
+def checkpoint_digest(path: Path) -> str:
+    """A hash of a file's bytes, or of a folder's names and bytes. It is remembered until a file changes."""
+    if not path.exists():
+        raise ModelError(f'The checkpoint "{path}" does not exist.', "A relative path starts at the model's file.")
+    names = sorted(file.relative_to(path) for file in path.rglob("*")) if path.is_dir() else [Path()]
+    names = [name for name in names if (path / name).is_file() and not any(p.startswith(".") for p in name.parts)]
+    stamp = xxhash.xxh3_128_hexdigest(repr([file_stamp(str(path / name)) for name in names]).encode())
+    memo = cache_root() / "digests" / stamp
+    with contextlib.suppress(OSError, ValueError):
+        if len(known := bytes.fromhex(memo.read_text())) == 16:
+            return known.hex()
+    total = xxhash.xxh3_128()
+    for name in names:
+        with (path / name).open("rb") as file:
+            total.update(bytes(name) + hashlib.file_digest(file, xxhash.xxh3_128).digest())  # type: ignore[arg-type]
+    write_atomically(memo, total.hexdigest().encode())
+    return total.hexdigest()

@@ -1,0 +1,1 @@
+"""The suite that users run. The plugin parametrizes it."""

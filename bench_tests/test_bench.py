@@ -1,0 +1,36 @@
+"""Each run, each of its metrics and each hand calculation is one item."""
+
+import pytest
+
+from plumbench.plugin.collection import HandCalculation
+from plumbench.record import RunRecord
+from plumbench.reports import wording
+from plumbench.runner.in_memory import score_example
+
+
+def test_run(bench_result: RunRecord) -> None:
+    """Something was scored, and no sample failed."""
+    run = bench_result
+    if run.status != "ok":
+        heading = f'Model "{run.model}", task "{run.task}", data "{run.data}": {wording.counts_label(run)}.'
+        pytest.fail(wording.printable("\n".join([heading, *wording.problem_lines(run, ["failed"])])), pytrace=False)
+
+
+def test_metric(bench_result: RunRecord, metric: str, request: pytest.FixtureRequest) -> None:
+    """The metric's gates pass. A low score that has no gate is a result, not a failure."""
+    gates = [gate for gate in bench_result.gates if gate.metric == metric]
+    if score := bench_result.metrics.get(metric):
+        request.node.user_properties.append((metric, wording.number(score.value)))
+    request.node.user_properties.extend(("gate", wording.printable(gate.message)) for gate in gates)
+    if refused := [gate.message for gate in gates if not gate.accepted]:
+        pytest.fail(wording.printable("\n\n".join(refused)), pytrace=False)
+    if bench_result.status != "ok":
+        pytest.skip("its run failed")
+
+
+def test_parity(hand_calculation: HandCalculation) -> None:
+    """The task's scoring code gives the value that was worked out by hand."""
+    task, metric, example, expected = hand_calculation
+    got = score_example(task, example)[metric]
+    if got != pytest.approx(expected, rel=1e-5, abs=1e-6):
+        pytest.fail(f'{task.name}, "{example.name}": {metric} is {got}, but by hand it is {expected}.', pytrace=False)

@@ -1,0 +1,1 @@
+"""Pure arithmetic on arrays, each formula once, with its worked examples."""

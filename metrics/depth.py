@@ -1,0 +1,117 @@
+"""Errors of one depth map (Eigen et al., 2014). Each score is a short formula over one shared set of sums."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plumbench.errors import PredictionError
+
+DepthMap = NDArray[np.float32]
+RANGE_BINS = ("near", "mid", "far")
+RANGE_EDGES_M = np.array([0.3, 1.0, 2.5, 5.0], np.float32)
+FEWEST_BIN_PIXELS = 100
+BINNED_KEYS = ("absrel", "rmse", "rmselog", "silog", "delta1")
+
+
+class DepthRange(NamedTuple):
+    """Truth counts if it lies strictly between `low_m` and `high_m`. Predictions are clipped to the other two."""
+
+    low_m: float = 0.0
+    high_m: float = math.inf
+    floor_m: float = 0.001
+    ceiling_m: float = math.inf
+
+    def limits(self) -> DepthMap:
+        """In float32, as truth comes in whole millimetres and often ties with a limit."""
+        return np.array(self, np.float32)
+
+    def mask(self, true_m: DepthMap) -> NDArray[np.bool_]:
+        return (true_m > np.float32(self.low_m)) & (true_m < np.float32(self.high_m))
+
+    def clip(self, pred_m: DepthMap) -> DepthMap:
+        return np.clip(pred_m, np.float32(self.floor_m), np.float32(self.ceiling_m))
+
+
+class DepthSums(NamedTuple):
+    """Over the scored pixels, with e = ln(pred / true). The last five are not kept for range bins."""
+
+    pixels: float
+    relative: float
+    squared: float
+    within1: float
+    log: float
+    log_squared: float
+    within2: float
+    within3: float
+    squared_relative: float
+    absolute_log: float
+    inverse_squared: float
+
+
+FORMULAS: dict[str, Callable[[DepthSums], float]] = {
+    "absrel": lambda s: s.relative / s.pixels,
+    "rmse": lambda s: math.sqrt(s.squared / s.pixels),
+    "delta1": lambda s: s.within1 / s.pixels,
+    "delta2": lambda s: s.within2 / s.pixels,
+    "delta3": lambda s: s.within3 / s.pixels,
+    "rmselog": lambda s: math.sqrt(s.log_squared / s.pixels),
+    "silog": lambda s: 100 * math.sqrt(max(s.log_squared / s.pixels - (s.log / s.pixels) ** 2, 0)),
+    "sq_rel": lambda s: s.squared_relative / s.pixels,
+    "log10": lambda s: s.absolute_log / s.pixels / math.log(10),
+    "irmse": lambda s: math.sqrt(s.inverse_squared / s.pixels),
+}
+
+
+def flat(depth: DepthMap) -> DepthMap:
+    return np.ascontiguousarray(depth, np.float32).reshape(-1)
+
+
+def require_finite(pred: DepthMap, true_m: DepthMap, valid: DepthRange) -> tuple[int, int]:
+    """The scored pixels, and how many of them are predicted as 0 or less. Truth alone decides which count."""
+    from plumbench.metrics.kernels import depth_sums
+
+    if pred.shape != true_m.shape:
+        raise PredictionError(f"Got depth of shape {pred.shape} for truth of shape {true_m.shape}.")
+    low, high = valid.limits()[:2]
+    scored, not_finite, not_positive = depth_sums.count_unusable(flat(pred), flat(true_m), low, high)
+    if not_finite:
+        raise PredictionError(
+            f"The depth is NaN or infinite on {not_finite} of {scored} scored pixels ({not_finite / scored:.2%}).",
+            "Return a finite value for every pixel.",
+        )
+    return scored, not_positive
+
+
+def depth_errors(pred_m: DepthMap, true_m: DepthMap, valid: DepthRange = DepthRange()) -> dict[str, float]:  # noqa: B008
+    """Every score of one frame; none if it has no valid truth. A range bin needs 100 pixels.
+
+    "mean_log_ratio" is no score: it tells the factor by which the prediction is off.
+    """
+    from plumbench.metrics.kernels import depth_sums
+
+    scored, not_positive = require_finite(pred_m, true_m, valid)
+    if not scored:
+        return {}
+    pred, true, limits = flat(pred_m), flat(true_m), valid.limits()
+    log_ratio = depth_sums.ratios(pred, true, *limits)
+    np.log(log_ratio, out=log_ratio)  # NumPy's is vectorised, and numba's is not
+    whole, *bins = (
+        DepthSums(*row) for row in depth_sums.error_sums(pred, true, log_ratio, limits, RANGE_EDGES_M).tolist()
+    )
+    errors = {key: formula(whole) for key, formula in FORMULAS.items()}
+    for name, sums in zip(RANGE_BINS, bins, strict=True):
+        if sums.pixels >= FEWEST_BIN_PIXELS:
+            errors.update({f"{key}_{name}": FORMULAS[key](sums) for key in BINNED_KEYS})
+    return {**errors, "nonpositive_share": not_positive / scored, "mean_log_ratio": whole.log / scored}
+
+
+def resize_depth(pred: DepthMap, shape: tuple[int, ...]) -> DepthMap:
+    """Bilinear, and antialiased when shrinking: PyTorch's `align_corners=False, antialias=True`."""
+    from PIL import Image
+
+    if pred.shape == shape:
+        return pred
+    return np.array(Image.fromarray(pred).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))

@@ -1,0 +1,17 @@
+"""How every kernel is compiled: cached on disk, and free of the GIL so that threads run side by side."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def kernel(function: F) -> F:
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def summing_kernel(function: F) -> F:
+    """May reorder additions, so that sums use vector instructions. Comparisons and NaN behave as usual."""
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "nsz"})(function))

@@ -1,0 +1,121 @@
+"""Single passes over a frame. All maps are flat float32, and a pixel counts if `low < true < high`."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plumbench.metrics.kernels.compiling import kernel, summing_kernel
+
+Map = NDArray[np.float32]
+Sums = NDArray[np.float64]
+_CHUNK = 1024  # stays in the first-level cache, and is short enough to add up in float32
+_ZERO, _ONE, _INFINITY = np.float32(0), np.float32(1), np.float32(np.inf)
+
+
+@kernel
+def count_unusable(pred: Map, true: Map, low: np.float32, high: np.float32) -> tuple[int, int, int]:
+    """The scored pixels, and those among them whose prediction is not finite, and not above 0."""
+    scored = not_finite = not_positive = 0
+    for i in range(pred.size):
+        valid = (true[i] > low) & (true[i] < high)
+        scored += valid
+        not_finite += valid & (not abs(pred[i]) < _INFINITY)
+        not_positive += valid & (pred[i] <= _ZERO)
+    return scored, not_finite, not_positive
+
+
+@kernel
+def ratios(pred: Map, true: Map, low: np.float32, high: np.float32, floor: np.float32, ceiling: np.float32) -> Map:
+    """Clipped prediction over truth, and 1 where nothing is scored."""
+    ratio = np.empty_like(pred)
+    for i in range(pred.size):
+        quotient = min(max(pred[i], floor), ceiling) / true[i]
+        ratio[i] = quotient if (true[i] > low) & (true[i] < high) else _ONE
+    return ratio
+
+
+@summing_kernel
+def _add_range(terms: Map, log_ratio: Map, start: np.float32, stop: np.float32, sums: Sums) -> None:
+    true, relative, squared, close = terms[0], terms[1], terms[2], terms[3]
+    count = total_relative = total_squared = total_close = _ZERO
+    total_log = total_log_squared = 0.0  # float64, as SILog subtracts one from the other
+    for i in range(log_ratio.size):
+        weight = _ONE if (true[i] >= start) & (true[i] < stop) else _ZERO
+        log = np.float64(weight * log_ratio[i])
+        count += weight
+        total_relative += weight * relative[i]
+        total_squared += weight * squared[i]
+        total_close += weight * close[i]
+        total_log += log
+        total_log_squared += log * log
+    sums[0] += count
+    sums[1] += total_relative
+    sums[2] += total_squared
+    sums[3] += total_close
+    sums[4] += total_log
+    sums[5] += total_log_squared
+
+
+@summing_kernel
+def _add_terms(pred: Map, true: Map, log_ratio: Map, limits: Map, terms: Map, sums: Sums) -> None:
+    low, high, floor, ceiling = limits[0], limits[1], limits[2], limits[3]
+    kept, relative, squared, close = terms[0], terms[1], terms[2], terms[3]
+    close2 = close3 = squared_relative = absolute_log = inverse_squared = _ZERO
+    for i in range(pred.size):
+        valid = (true[i] > low) & (true[i] < high)
+        p = min(max(pred[i], floor), ceiling) if valid else _ONE
+        g = true[i] if valid else _ONE
+        weight = _ONE if valid else _ZERO
+        error, factor = abs(p - g), max(p, g) / min(p, g)
+        kept[i], relative[i], squared[i] = g if valid else -_ONE, error / g, error * error
+        close[i] = _ONE if factor < np.float32(1.25) else _ZERO
+        close2 += weight if factor < np.float32(1.25**2) else _ZERO
+        close3 += weight if factor < np.float32(1.25**3) else _ZERO
+        squared_relative += error * (error / g)
+        absolute_log += abs(log_ratio[i])
+        inverse_error = error / (p * g)
+        inverse_squared += inverse_error * inverse_error
+    sums[6] += close2
+    sums[7] += close3
+    sums[8] += squared_relative
+    sums[9] += absolute_log
+    sums[10] += inverse_squared
+
+
+@kernel
+def error_sums(pred: Map, true: Map, log_ratio: Map, limits: Map, edges: Map) -> Sums:
+    """The fields of `DepthSums`: row 0 for all scored pixels, then the first six for each range between `edges`."""
+    sums = np.zeros((edges.size, 11))
+    terms = np.empty((4, _CHUNK), np.float32)
+    for start in range(0, pred.size, _CHUNK):
+        logs = log_ratio[start : start + _CHUNK]
+        _add_terms(pred[start : start + _CHUNK], true[start : start + _CHUNK], logs, limits, terms, sums[0])
+        _add_range(terms, logs, _ZERO, _INFINITY, sums[0])
+        for k in range(1, edges.size):
+            _add_range(terms, logs, edges[k - 1], edges[k], sums[k])
+    return sums
+
+
+@summing_kernel
+def moments(pred: Map, target: Map, true: Map, low: np.float32, high: np.float32, stride: int) -> Sums:
+    """Of every `stride`-th scored pixel: the count, both means, and the centred sums pp, pt and tt."""
+    first = 0
+    while first < true.size and not low < true[first] < high:
+        first += 1
+    if first == true.size:
+        return np.zeros(6)
+    # Sums are taken from one pixel's values, so a large offset loses no digits and a constant map gives exactly 0.
+    p0, t0 = np.float64(pred[first]), np.float64(target[first])
+    count = sum_p = sum_t = sum_pp = sum_pt = sum_tt = 0.0
+    for i in range(first, true.size, stride):
+        valid = (true[i] > low) & (true[i] < high)
+        p, t = (pred[i] - p0 if valid else 0.0), (target[i] - t0 if valid else 0.0)
+        count += valid
+        sum_p += p
+        sum_t += t
+        sum_pp += p * p
+        sum_pt += p * t
+        sum_tt += t * t
+    mean_p, mean_t = sum_p / count, sum_t / count
+    return np.array(
+        [count, p0 + mean_p, t0 + mean_t, sum_pp - sum_p * mean_p, sum_pt - sum_p * mean_t, sum_tt - sum_t * mean_t]
+    )

@@ -1,0 +1,23 @@
+"""plumbench: reproducible benchmarks for perception models, with pytest as the runner."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from plumbench.public import *  # noqa: F403
+
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that `plumbench --help`, and projects that merely have it installed, import next to nothing.
+    if name.startswith("make_numpy_"):
+        return importlib.import_module("plumbench.adapters.declare").declaring_helper(name)
+    if name[0].isupper() or name in _FUNCTIONS or name == "__all__":
+        return getattr(importlib.import_module("plumbench.public"), name)
+    raise AttributeError(f"module 'plumbench' has no attribute '{name}'")
+
+
+_FUNCTIONS = (
+    "download_split", "get_task_spec", "model", "reduced", "register_metric", "register_task", "unregister_task",
+)  # fmt: skip

@@ -1,0 +1,40 @@
+"""The `plumbench` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from plumbench import __version__
+from plumbench.discovery import modules_of
+from plumbench.errors import PlumbenchError
+
+USAGE_ERROR = 4  # as in pytest
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="plumbench", description="Benchmarks and quality gates for perception models."
+    )
+    parser.add_argument("--version", action="version", version=f"plumbench {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for module in modules_of("plumbench.commands"):
+        passes_on = getattr(module, "PASSES_ON_ARGUMENTS", False)
+        name, summary = module.__name__.rpartition(".")[2], (module.__doc__ or "").partition("\n")[0]
+        command = commands.add_parser(
+            name, help=summary, description=module.__doc__, add_help=not passes_on, allow_abbrev=False
+        )
+        module.add_arguments(command)
+        command.set_defaults(main=module.main, parser=command, passes_on=passes_on)
+    parsed, unknown = parser.parse_known_args(arguments)
+    if unknown and not parsed.passes_on:
+        parsed.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    parsed.unknown = unknown
+    try:
+        return int(parsed.main(parsed))
+    except PlumbenchError as error:
+        print(f"{type(error).__name__}: {error}", file=sys.stderr)
+        return USAGE_ERROR
+
+
+if __name__ == "__main__":
+    sys.exit(main())

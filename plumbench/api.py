@@ -1,0 +1,42 @@
+"""A run without pytest: what `TaskSpec.run` calls by default."""
+
+import dataclasses
+
+from plumbench.config import RunConfig
+from plumbench.contracts import TaskSpec
+from plumbench.errors import ConfigError
+from plumbench.record import RunOutcome
+from plumbench.registry import load_tasks_from
+from plumbench.reports.publish import publish, require_writable
+from plumbench.runner.matrix import plan_runs
+from plumbench.runner.session import Session, new_session_id
+from plumbench.statistics.gates import check_gate_options
+
+
+def run_task(task: TaskSpec, config: RunConfig) -> RunOutcome:
+    """Failed samples and gates are in the result. What stops the whole run is raised, after the report is written."""
+    config = dataclasses.replace(config.resolved(), task=())
+    load_tasks_from(config.tasks_from or ())
+    if not config.model and task.baselines:
+        config = dataclasses.replace(config, model=(next(iter(task.baselines)),))
+    runs = plan_runs(config, [task])
+    if len(runs) != 1:
+        raise ConfigError(
+            f"TaskSpec.run does one run, but the models and data make {len(runs)}.",
+            "Call it once for each, or use `plumbench bench`.",
+        )
+    (run,) = runs
+    check_gate_options(config, [task])
+    require_writable(config)
+    session = Session(config, new_session_id())
+    try:
+        try:
+            session.result(run)
+        finally:  # after Ctrl-C too
+            published = publish(session, {run.slug: session.result(run, predict=False)})
+    finally:
+        session.close()
+    if error := session.errors.get(run) or published.error:
+        raise error
+    (record,) = published.report.runs
+    return RunOutcome(record, record.readiness, {**published.files, **published.run_files[0]})

@@ -1,0 +1,92 @@
+"""Metrics, the statistics that pooled ones share, and hand calculations."""
+
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from plumbench.errors import ConfigError
+
+RESERVED_KEYS = ("id", "status", "error", "flags", "latency_ms", "reused")
+
+
+def add_up(statistics: Sequence[Any]) -> Any:
+    return functools.reduce(operator.add, map(np.asarray, statistics))
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Mergeable statistics, from which scores of a whole set follow.
+
+    Each sample gives plain data under `key`. `merge` joins a non-empty list of them, or of its own
+    results, without changing them. `finish` gives the scores by metric key; keys that no metric
+    declares, such as per-class tables, become the report's details. `leave_one_out` is an optional
+    fast form of `[finish(merge(all but part)) for part in parts]`, for the declared keys.
+    """
+
+    key: str
+    finish: Callable[[Any], Mapping[str, Any]]
+    merge: Callable[[Sequence[Any]], Any] = add_up
+    leave_one_out: Callable[[Sequence[Any]], Sequence[Mapping[str, Any]]] | None = None
+
+
+@dataclass(frozen=True)
+class WorkedExample:
+    """A hand calculation. Each expected key is a `test_parity` item.
+
+    With `sequence`, `prediction`, `truth` and a given `context` are lists: the frames of one clip
+    if the task scores clips, and otherwise consecutive samples. On a `Metric`, `expected` may be a number.
+    """
+
+    name: str
+    prediction: Any
+    truth: Any
+    expected: Mapping[str, float | None] | float | None
+    _: KW_ONLY
+    context: Any = None
+    sequence: bool = False
+    protocol: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    declaration: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One reported score.
+
+    `function(prediction, truth, **options)` gives a sample's value, or None where the truth leaves it
+    undefined; the score is their mean. With `finish`, it gives counts instead, which are added up and
+    passed to `finish`. Without a function, the task's scorer gives the value, or the statistics of `pool`.
+    """
+
+    function: Callable[..., Any] | None = None
+    _: KW_ONLY
+    unit: str
+    better: Literal["lower", "higher"]
+    key: str = ""
+    description: str = ""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    finish: Callable[[Any], float | None] | None = None
+    pool: Pool | None = None
+    examples: Sequence[WorkedExample] = ()
+
+    def __post_init__(self) -> None:
+        key = self.key or getattr(self.function, "__name__", "")
+        if not key or key == "<lambda>" or key in RESERVED_KEYS:
+            raise ConfigError(
+                f'A metric cannot be called "{key}".',
+                f"Pass key=..., other than: {', '.join(RESERVED_KEYS)}.",
+            )
+        if self.better not in ("lower", "higher"):
+            raise ConfigError(f'Metric "{key}": better is "lower" or "higher", got {self.better!r}.')
+        object.__setattr__(self, "key", key)
+        if self.finish:
+            pool = Pool(f"{key}_counts", functools.partial(_finish_one, key, self.finish))
+            object.__setattr__(self, "pool", pool)
+
+
+def _finish_one(key: str, finish: Callable[[Any], float | None], counts: Any) -> dict[str, Any]:
+    return {key: finish(counts)}

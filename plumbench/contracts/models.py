@@ -1,0 +1,102 @@
+"""What the runner asks of a model. A `Model` is a cheap description; a `Predictor` holds the weights."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from plumbench.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What a model says of itself.
+
+    `kind` names its contract, such as "image_depth". `revision`, or the hash of the `checkpoint` file or
+    folder, lets results be reused. `traits` are read by tasks, such as `output="inverse"` for depth.
+    """
+
+    kind: str | None = None
+    batched: bool = False
+    revision: str | None = None
+    checkpoint: str | None = None
+    traits: Mapping[str, Any] = field(default_factory=dict)
+
+    def updated(self, changes: Mapping[str, Any]) -> Self:
+        own = {name: value for name, value in changes.items() if name in DECLARED_FIELDS}
+        if not isinstance(own.get("batched", False), bool):
+            raise ConfigError(f"batched is true or false, got {own['batched']!r}.")
+        for name in own.keys() - {"batched"}:
+            own[name] = None if own[name] is None else str(own[name])
+        traits = {name: value for name, value in changes.items() if name not in DECLARED_FIELDS}
+        return dataclasses.replace(self, **own, traits={**self.traits, **traits})
+
+
+DECLARED_FIELDS = ("kind", "batched", "revision", "checkpoint")
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """What the user said about one `--model` value. `target` is text, or a Python object."""
+
+    name: str
+    target: Any
+    base: Path = field(default_factory=Path.cwd)
+    options: Mapping[str, Any] = field(default_factory=dict)
+    declared: Mapping[str, Any] = field(default_factory=dict)
+    """The options that override the model's declaration: its fields, and traits that a task knows."""
+
+
+@dataclass(frozen=True)
+class LoadContext:
+    device: str = "auto"
+    batch_size: int | None = None
+    worker: int = 0
+    """Which of the parallel workers loads it."""
+
+
+class Call(NamedTuple):
+    id: str
+    inputs: dict[str, Any]
+
+
+class Predictor(ABC):
+    """A loaded model."""
+
+    batch_size: int = 1
+    concurrency: int = 1
+    """Above 1, `predict` is called from that many threads, one sample each, and each result is stored at once."""
+    torch_module: Any = None
+    """The network, where there is one, for counting parameters and operations."""
+
+    @abstractmethod
+    def predict(self, calls: Sequence[Call]) -> Sequence[Any]:
+        """One raw output for each call."""
+
+    def facts(self) -> dict[str, Any]:
+        """Plain data for the report, such as the device and the precision."""
+        return {}
+
+    def close(self) -> None:  # noqa: B027 - most predictors hold nothing to release
+        """Release connections or device memory."""
+
+
+class Model(ABC):
+    """A recognised model that is not loaded yet."""
+
+    def __init__(self, spec: ModelSpec, declaration: Declaration) -> None:
+        self.spec = spec
+        self.declaration = declaration.updated(spec.declared)
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Text that changes with all that can be seen of the model without loading it."""
+
+    def identified(self) -> bool:
+        """Whether the fingerprint pins the weights. If not, only `--resume` reuses results."""
+        return bool(self.declaration.revision or self.declaration.checkpoint)
+
+    @abstractmethod
+    def load(self, context: LoadContext) -> Predictor: ...

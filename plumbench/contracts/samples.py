@@ -1,0 +1,109 @@
+"""Samples, and the references through which they point at data that is decoded later."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from plumbench.errors import DataError
+
+
+class Ref(ABC):
+    """A value that is decoded when needed, possibly on another thread or machine.
+
+    A subclass is a frozen dataclass whose fields are plain data, other references and `Source`s.
+    Those fields are the value's identity, so `load` reads nothing else, and no field holds a path.
+    """
+
+    __slots__ = ()
+
+    @abstractmethod
+    def load(self) -> Any:
+        """A fresh value, which the caller may change."""
+
+
+@dataclass(frozen=True, slots=True)
+class Derived(Ref):
+    """`function(*arguments)`, with the references among the arguments decoded first."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+    def load(self) -> Any:
+        return self.function(*decode(self.arguments))
+
+
+@dataclass(frozen=True, slots=True)
+class Stack(Ref):
+    """The frames of a clip as one array."""
+
+    frames: tuple[Any, ...]
+
+    def load(self) -> Any:
+        first = decode(self.frames[0])
+        stack = np.empty((len(self.frames), *first.shape), first.dtype)
+        for index, frame in enumerate(self.frames):
+            array = decode(frame) if index else first
+            if array.shape != first.shape:
+                raise DataError(
+                    f"Frame {index} of the clip has shape {array.shape}, but frame 0 has {first.shape}.",
+                    "Give frames of different sizes different scenes.",
+                )
+            stack[index] = array
+        return stack
+
+
+def decode(value: Any) -> Any:
+    """A private copy of `value`, with each reference in its dicts, lists and tuples loaded."""
+    if isinstance(value, Ref):
+        return value.load()
+    if isinstance(value, str | int | float | None):
+        return value
+    if isinstance(value, Mapping):
+        return {key: decode(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(decode(item) for item in value)
+    return copy.deepcopy(value)
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """A frame, a pair, a question or a clip.
+
+    The model gets the values of `inputs`, in order, and nothing else. `context` is for scoring
+    (poses, intrinsics). The tags `scene`, `phase`, `tier` and `view` have a meaning; any tag is a slice.
+    A clip holds its `frames`, which are scored one by one; its own `inputs` serve whole-clip models.
+    """
+
+    id: str
+    inputs: Mapping[str, Any]
+    truth: Any = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+    context: Mapping[str, Any] = field(default_factory=dict)
+    frames: tuple["Sample", ...] = ()
+
+
+def cell_of(tags: Mapping[str, str]) -> tuple[str | None, str | None, str | None]:
+    """One continuous capture: a scene, in a phase, from a view."""
+    return tags.get("scene"), tags.get("phase"), tags.get("view")
+
+
+class Decoded:
+    """A sample as scoring code sees it."""
+
+    __slots__ = ("context", "image_hw", "sample", "truth")
+
+    def __init__(self, sample: Sample, image_hw: tuple[int, int] | None = None) -> None:
+        self.sample = sample
+        self.truth = decode(sample.truth)
+        self.context: dict[str, Any] = decode(sample.context)
+        self.image_hw = image_hw
+        """The size of the first picture that the model got; None for saved predictions."""
+
+    def load_inputs(self) -> dict[str, Any]:
+        """Decode the inputs again, since the model may have changed its copy. For drawing."""
+        inputs: dict[str, Any] = decode(self.sample.inputs)
+        return inputs

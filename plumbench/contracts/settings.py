@@ -1,0 +1,55 @@
+"""What a run is scored under: a protocol, the task's own options and the model's declaration."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+import msgspec
+
+from plumbench.contracts.models import Declaration
+from plumbench.errors import ConfigError, suggest
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """A named set of scoring rules. Raise `version` whenever the same predictions could score differently."""
+
+    name: str
+    version: int = 1
+    description: str = ""
+    rules: Any = None
+
+
+@dataclass(frozen=True)
+class Option:
+    """A task's own option, given as `--set NAME=VALUE`. A `tuple[str, ...]` is written with commas."""
+
+    name: str
+    default: Any
+    help: str
+    _: KW_ONLY
+    type: Any = str
+    choices: Sequence[str] = ()
+    changes_scores: bool = True
+    """If so, a value other than the default becomes part of the protocol's name."""
+    label: Callable[[Any], str] = str
+    """How that value is written there. For a file, give a digest of its content."""
+
+    def parse(self, value: Any) -> Any:
+        if isinstance(value, str) and self.type == tuple[str, ...]:
+            value = [part.strip() for part in value.split(",") if part.strip()]
+        try:
+            parsed = msgspec.convert(value, self.type, strict=False)
+        except msgspec.ValidationError as error:
+            raise ConfigError(f"--set {self.name}={value}: {error}.", self.help) from error
+        for part in parsed if isinstance(parsed, tuple) else (parsed,):
+            if self.choices and part not in self.choices:
+                raise ConfigError(f'--set {self.name}: unknown value "{part}".', suggest(part, self.choices))
+        return parsed
+
+
+@dataclass(frozen=True)
+class Settings:
+    protocol: Protocol
+    options: Mapping[str, Any] = field(default_factory=dict)
+    model: Declaration = field(default_factory=Declaration)

@@ -1,0 +1,30 @@
+"""The pytest plugin. Switch it on with `pytest_plugins = ["plumbench.plugin"]` or `-p plumbench.plugin`."""
+
+import pytest
+
+from plumbench.config import OPTIONS, RunConfig, argparse_arguments, flag_of
+from plumbench.errors import PlumbenchError
+
+pytest_plugins = ["plumbench.fixtures.pytest_fixtures"]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("plumbench", "plumbench (write --option=value: pytest takes a bare path for a test path)")
+    for name, info in OPTIONS.items():
+        group.addoption(flag_of(name), dest=f"plumbench_{name}", **argparse_arguments(info))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    from plumbench.plugin.collection import Collection
+    from plumbench.plugin.controller import Controller
+    from plumbench.plugin.state import STATE, State
+    from plumbench.plugin.worker import Worker
+
+    try:
+        settings = RunConfig(**{name: config.getoption(f"plumbench_{name}") for name in OPTIONS}).resolved()
+    except PlumbenchError as error:
+        raise pytest.UsageError(str(error)) from error
+    state = config.stash[STATE] = State(config, settings)
+    config.pluginmanager.register(Collection(state), "plumbench-collection")
+    config.pluginmanager.register(Worker(state) if state.is_worker else Controller(state), "plumbench-runner")

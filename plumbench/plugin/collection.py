@@ -1,0 +1,94 @@
+"""Turning the matrix of runs into test items."""
+
+from collections.abc import Generator
+from typing import Any, NamedTuple
+
+import pytest
+
+from plumbench.contracts import TaskSpec, WorkedExample
+from plumbench.errors import PlumbenchError
+from plumbench.plugin.state import State
+from plumbench.record import RunRecord
+from plumbench.runner.in_memory import expected_values
+from plumbench.runner.matrix import Run
+
+_SELECTED = "plumbench\\selected"
+
+
+class HandCalculation(NamedTuple):
+    task: TaskSpec
+    metric: str
+    example: WorkedExample
+    expected: float | None
+
+
+def _parameters(item: pytest.Item) -> dict[str, Any]:
+    return item.callspec.params if hasattr(item, "callspec") else {}
+
+
+def _task_of(item: pytest.Item) -> TaskSpec | None:
+    subject = _parameters(item).get("bench_run") or _parameters(item).get("hand_calculation")
+    return subject.task if isinstance(subject, Run | HandCalculation) else None
+
+
+class Collection:
+    """A test that takes `bench_run`, with or without `metric`, or `hand_calculation`, is parametrized."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        wanted = metafunc.fixturenames
+        try:
+            if "hand_calculation" in wanted:
+                found = [HandCalculation(task, *entry) for task in self._state.tasks for entry in expected_values(task)]
+                ids = [f"{entry.task.name}-{entry.metric}-{entry.example.name}" for entry in found]
+                metafunc.parametrize("hand_calculation", found, ids=ids)
+            elif "bench_run" in wanted and "metric" in wanted:
+                pairs = [(run, metric.key) for run in self._state.runs for metric in run.scorer.metrics()]
+                metafunc.parametrize(("bench_run", "metric"), pairs, ids=[f"{run.id}-{key}" for run, key in pairs])
+            elif "bench_run" in wanted:
+                metafunc.parametrize("bench_run", self._state.runs, ids=[run.id for run in self._state.runs])
+        except PlumbenchError as error:
+            raise pytest.Collector.CollectError(f"{type(error).__name__}: {error}") from None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> Generator[None]:
+        # pytest gives a test with no parameters one skipped item, and a run of skips would exit 0.
+        items[:] = [i for i in items if _task_of(i) or not {"bench_run", "hand_calculation"} & _parameters(i).keys()]
+        ours = {item: task for item in items if (task := _task_of(item))}
+        if ours and self._state.keyword.strip():
+            keywords = self._state.keywords
+            dropped = {item for item, task in ours.items() if not keywords.selects(task.name, _own_keywords(item))}
+            config.hook.pytest_deselected(items=list(dropped))
+            items[:] = [item for item in items if item not in dropped]
+            for item in ours:
+                item.extra_keyword_matches.add(_SELECTED)
+            config.option.keyword = f"({self._state.keyword}) or {_SELECTED}"
+        try:
+            yield
+        finally:
+            config.option.keyword = self._state.keyword
+        if any("bench_run" in _parameters(item) for item in items):
+            # Each run's items stay together, and its model's runs too, so that a model is loaded once.
+            order = {run: position for position, run in enumerate(self._state.runs)}
+            items.sort(key=lambda item: order.get(_parameters(item).get("bench_run"), -1))  # type: ignore[arg-type]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if not session.config.option.collectonly and not session.testsfailed:
+            scored = (item for item in session.items if "bench_result" in getattr(item, "fixturenames", ()))
+            try:
+                self._state.select(list(dict.fromkeys(_parameters(item)["bench_run"] for item in scored)))
+            except PlumbenchError as error:
+                self._state.selected = []
+                raise pytest.UsageError(str(error)) from None
+
+    @pytest.fixture
+    def bench_result(self, bench_run: Run) -> RunRecord:
+        """The record of the item's run, which is done on first use."""
+        return self._state.session.result(bench_run)
+
+
+def _own_keywords(item: pytest.Item) -> list[str]:
+    return [node.name for node in item.listchain()[2:]] + [mark.name for mark in item.iter_markers()]

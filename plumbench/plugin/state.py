@@ -1,0 +1,76 @@
+"""What the plugin's parts share within one process."""
+
+import dataclasses
+import functools
+
+import msgspec
+import pytest
+
+from plumbench.config import RunConfig
+from plumbench.contracts import Progress, ProgressCallback, TaskSpec
+from plumbench.contracts.progress import no_progress
+from plumbench.disk import write_atomically
+from plumbench.plugin.keywords import KeywordFilter
+from plumbench.registry import all_tasks, load_tasks_from
+from plumbench.reports.publish import require_writable
+from plumbench.runner.matrix import Run, plan_runs, select_tasks
+from plumbench.runner.session import Session, new_session_id
+from plumbench.statistics.gates import check_gate_options
+
+
+class State:
+    def __init__(self, config: pytest.Config, settings: RunConfig) -> None:
+        self.config = config
+        self.keyword: str = config.option.keyword
+        self.show_progress: ProgressCallback = no_progress
+        self.settings = dataclasses.replace(settings, progress=self._on_progress)
+        self.selected: list[Run] = []
+        given = getattr(config, "workerinput", {})
+        self.is_worker = bool(given)
+        self.session = Session(
+            self.settings,
+            given.get("plumbench_session") or new_session_id(),
+            worker=int(given.get("workerid", "gw0").removeprefix("gw")),
+            workers=given.get("workercount", 1),
+            supervised=self.is_worker,
+        )
+
+    def _on_progress(self, progress: Progress) -> None:
+        self.show_progress(progress)
+
+    @functools.cached_property
+    def keywords(self) -> KeywordFilter:
+        load_tasks_from(self.settings.tasks_from or ())
+        return KeywordFilter(self.keyword, (task.name for task in all_tasks()))
+
+    @functools.cached_property
+    def tasks(self) -> list[TaskSpec]:
+        keywords = self.keywords
+        tasks = [task for task in select_tasks(self.settings) if keywords.may_select(task.name)]
+        if not tasks and not self.settings.task:  # -k reaches tasks that run on request only when it means no other
+            tasks = [task for task in all_tasks() if keywords.names(task.name) and keywords.may_select(task.name)]
+        return tasks
+
+    @functools.cached_property
+    def runs(self) -> list[Run]:
+        if not self.tasks:
+            return []
+        check_gate_options(self.settings, self.tasks)
+        return plan_runs(self.settings, self.tasks)
+
+    def select(self, runs: list[Run]) -> None:
+        """Note which runs the items need, where the controller can read it even if this worker dies."""
+        self.selected = runs
+        if runs:
+            require_writable(self.settings)
+        if runs and self.is_worker:
+            write_atomically(self.session.folder / "selected", msgspec.json.encode([run.slug for run in runs]))
+
+    def selected_slugs(self) -> list[str]:
+        path = self.session.folder / "selected"
+        return (
+            msgspec.json.decode(path.read_bytes(), type=list[str]) if path.exists() else [r.slug for r in self.selected]
+        )
+
+
+STATE = pytest.StashKey[State]()

@@ -1,0 +1,1 @@
+"""The one path: plan, decode ahead, predict, validate, score, store, aggregate."""

@@ -1,0 +1,106 @@
+"""From a run's table of samples to its record."""
+
+import os
+import shutil
+from collections import Counter
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from plumbench.adapters.loaders.saved import INDEX_FILE, SavedIndex
+from plumbench.disk import safe_name, storing, write_atomically
+from plumbench.record import Counts, Problem, RunRecord, Score
+from plumbench.redaction import redact_options
+from plumbench.runner.collect import UNFINISHED
+from plumbench.runner.ledger import Ledger
+from plumbench.runner.matrix import Run
+from plumbench.runner.plan import Plan
+from plumbench.runner.store import entries_in
+from plumbench.table import SampleTable
+
+MAX_PROBLEMS = 20
+MAX_EXAMPLES = 5
+
+
+def blank_record(run: Run, error: str | None = None) -> RunRecord:
+    """A run that has scored nothing."""
+    declaration = run.scorer.settings.model
+    return RunRecord(
+        task=run.task.name,
+        data=run.source.spec.name,
+        split=run.source.split,
+        model=run.model.spec.name,
+        protocol=run.protocol,
+        status="failed",
+        error=error,
+        metrics={
+            metric.key: Score(value=None, unit=metric.unit, better=metric.better, reason="the run did not start")
+            for metric in run.scorer.metrics()
+        },
+        primary_metric=run.task.primary_metric,
+        task_version=run.task.version,
+        conditions=run.scorer.conditions(),
+        limit=run.config.limit,
+        seed=run.config.seed or 0,
+        model_facts={
+            "kind": declaration.kind,
+            "revision": declaration.revision,
+            **redact_options(declaration.traits),
+            "options": redact_options(run.model.spec.options),
+        },
+    )
+
+
+def describe_data(record: RunRecord, plan: Plan) -> None:
+    dataset = plan.dataset
+    record.synthetic, record.absent, record.data_facts = dataset.synthetic, dataset.absent, dataset.facts
+    record.available = plan.available
+
+
+def count_samples(record: RunRecord, table: SampleTable, reused: int) -> None:
+    """Set the record's counts, problems and status."""
+    tally = Counter(table.status)
+    unfinished = table.error.count(UNFINISHED)
+    record.counts = Counts(len(table), tally["scored"], tally["failed"], tally["excluded"], reused, unfinished)
+    record.problems = _problems(table)
+    if unfinished and record.error is None:
+        record.status = "incomplete"
+    elif not tally["failed"] and not tally["scored"] and record.error is None:
+        record.error = (
+            f"All {len(table)} samples were excluded, so nothing was scored. Check the ground truth and the protocol."
+        )
+    elif not tally["failed"] and record.error is None:
+        record.status = "ok"
+
+
+def _problems(table: SampleTable) -> list[Problem]:
+    found: dict[tuple[Literal["failed", "excluded", "flagged"], str], list[str]] = {}
+    for id_, status, error, flags in zip(table.ids, table.status, table.error, table.flags, strict=True):
+        if error is not None:
+            found.setdefault(("excluded" if status == "excluded" else "failed", error), []).append(id_)
+        for flag in flags.splitlines() if flags else ():
+            found.setdefault(("flagged", flag), []).append(id_)
+    ranked = sorted(found.items(), key=lambda item: (item[0][0] != "failed", -len(item[1])))
+    return [Problem(kind, message, len(ids), ids[:MAX_EXAMPLES]) for (kind, message), ids in ranked[:MAX_PROBLEMS]]
+
+
+def export_predictions(ledger: Ledger, folder: Path) -> None:
+    """Raw outputs as files that `predictions:PATH` reads. They are linked where possible, so they take space once."""
+    files = {}
+    with storing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        for shard in ledger.plan.shards:
+            entries = entries_in(ledger.folder / shard.name)
+            for index in shard.steps:
+                if stored := ledger.output_path(index, entries):
+                    id_ = ledger.plan.steps[index].sample.id
+                    files[id_] = safe_name(id_) + stored.suffix
+                    (folder / files[id_]).unlink(missing_ok=True)
+                    try:
+                        os.link(stored, folder / files[id_])
+                    except OSError:
+                        shutil.copyfile(stored, folder / files[id_])
+    declaration = ledger.plan.run.scorer.settings.model
+    index_file = SavedIndex(declaration.kind, dict(declaration.traits), files)
+    write_atomically(folder / INDEX_FILE, msgspec.json.encode(index_file))

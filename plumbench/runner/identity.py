@@ -1,0 +1,87 @@
+"""What makes two samples, or two runs, the same. Reuse and pairing rest on these digests."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import xxhash
+
+from plumbench.code_digest import code_digest, package_digest
+from plumbench.contracts import Sample, Source
+from plumbench.errors import DataError
+from plumbench.registry import all_tasks
+from plumbench.runner.matrix import Run
+
+
+class Digests(NamedTuple):
+    own: bytes
+    """Of all that can change the sample's values."""
+    truth: bytes
+    inputs: bytes | None
+    """Of the input files. None for saved predictions, which do not read them."""
+
+
+def digest_of(*parts: bytes) -> bytes:
+    return xxhash.xxh3_128_digest(b"\0".join(parts))
+
+
+def describe(value: Any) -> tuple[bytes, list[Source]]:
+    """A value as bytes, less its sources, and those sources in order."""
+    sources: list[Source] = []
+
+    def convert(item: Any) -> Any:
+        if isinstance(item, Source):
+            sources.append(item)
+            return None
+        if isinstance(item, np.ndarray):
+            return item.tolist() if item.dtype.hasobject else (item.dtype.str, item.shape, digest_of(item.tobytes()))
+        if isinstance(item, np.generic):
+            return item.item()
+        if isinstance(item, Mapping):
+            return dict(item)
+        if callable(item):
+            return getattr(item, "__qualname__", None) or code_digest(item)
+        fix = "Wrap it in a reference, such as ImageFile(path)." if isinstance(item, os.PathLike) else ""
+        raise DataError(f"A sample holds a {type(item).__name__}; expected plain data, arrays or references.", fix)
+
+    return msgspec.msgpack.encode(value, enc_hook=convert, order="deterministic"), sources
+
+
+def content_digest(value: Any) -> bytes:
+    description, sources = describe(value)
+    return digest_of(description, *map(_digest_or_mark, sources))
+
+
+def _digest_or_mark(source: Source) -> bytes:
+    try:
+        return source.digest()
+    except DataError:
+        return b"unreadable"  # its sample fails, and a failure is never reused
+
+
+def sample_digests(sample: Sample, saved: Mapping[str, Any] | None) -> Digests:
+    truth = content_digest((sample.id, sample.truth, sample.context))
+    description, sources = describe((sample.inputs if saved is None else saved, sample.tags))
+    files = digest_of(*map(_digest_or_mark, sources))
+    return Digests(digest_of(truth, description, files), truth, files if saved is None else None)
+
+
+def run_key(run: Run) -> str:
+    """Covers the model and its options, the protocol, the seed and the code; each row covers its own data."""
+    swapped_runner = [task.run for task in all_tasks() if task.name == run.task.name and task is not run.task]
+    settings = run.scorer.settings
+    parts = (
+        package_digest(),
+        run.task,
+        swapped_runner,
+        run.protocol,
+        sorted(settings.options.items()),
+        settings.model,
+        run.model.fingerprint(),
+        sorted(run.model.spec.options.items()),
+        run.config.seed,
+        run.config.device,
+    )
+    return code_digest(parts)

@@ -1,0 +1,49 @@
+"""The one model that a process holds in memory."""
+
+import gc
+
+from plumbench.adapters.devices import torch_device
+from plumbench.contracts import LoadContext, Model, Predictor
+from plumbench.errors import ModelError, PlumbenchError
+from plumbench.runner.calling import seed_generators
+from plumbench.runner.scoring import describe_error
+
+
+class ModelSlot:
+    def __init__(self, context: LoadContext, seed: int) -> None:
+        self._context, self._seed = context, seed
+        self._model: Model | None = None
+        self._predictor: Predictor | None = None
+        self._failures: dict[Model, PlumbenchError] = {}
+
+    def held(self, model: Model) -> Predictor | None:
+        return self._predictor if self._model is model else None
+
+    def load(self, model: Model) -> Predictor:
+        if model in self._failures:
+            raise self._failures[model]
+        if predictor := self.held(model):
+            return predictor
+        self.release()
+        try:
+            if self._context.device not in ("auto", "cpu"):
+                torch_device(self._context)
+            seed_generators(self._seed, "")  # so that workers that draw their weights draw the same
+            self._model, self._predictor = model, model.load(self._context)
+        except PlumbenchError as error:
+            self._failures[model] = error
+            raise
+        except (Exception, SystemExit) as error:
+            cause = describe_error(error, model.spec.options)
+            self._failures[model] = ModelError(f'Model "{model.spec.name}" did not load: {cause}')
+            raise self._failures[model] from error
+        return self._predictor
+
+    def release(self) -> None:
+        predictor, self._model, self._predictor = self._predictor, None, None
+        if predictor:
+            had_network = predictor.torch_module is not None
+            predictor.close()
+            del predictor
+            if had_network:
+                gc.collect()  # networks hold reference cycles

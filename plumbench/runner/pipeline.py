@@ -1,0 +1,240 @@
+"""One worker's pass over a run. Threads decode ahead and score behind, while the main thread calls the model."""
+
+import concurrent.futures
+import contextlib
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+from filelock import FileLock
+
+from plumbench.contracts import Call, Predictor, Progress, ProgressCallback, decode
+from plumbench.errors import StorageError
+from plumbench.runner.calling import Answer, call_model
+from plumbench.runner.crashes import CrashLog
+from plumbench.runner.finishing import finish_block
+from plumbench.runner.jobs import Hands, Job, Neighbour, image_size
+from plumbench.runner.ledger import Ledger
+from plumbench.runner.plan import Shard
+from plumbench.runner.recorder import Recorder
+from plumbench.runner.store import Row, acquire
+
+_SLOW_CALL_MS = 250
+
+
+@dataclass(eq=False)
+class _Claim:
+    shard: Shard
+    lock: FileLock
+    recorder: Recorder
+    indices: list[int]
+    unfinished: int
+
+
+class Pipeline:
+    """`crashes` is given when other workers share the run: then shards are claimed strictly one at a time."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        load_model: Callable[[], Predictor],
+        threads: int,
+        progress: ProgressCallback,
+        baseline_values: Mapping[str, float],
+        crashes: CrashLog | None = None,
+    ) -> None:
+        self._ledger, self._plan, self._load_model = ledger, ledger.plan, load_model
+        self._threads, self._progress, self._baseline, self._crashes = threads, progress, baseline_values, crashes
+        self._hands = Hands(ledger)
+        self._claims: list[_Claim] = []
+        self._scoring: deque[tuple[_Claim, Future[Job]]] = deque()
+        self._last: tuple[int, Future[Neighbour]] | None = None
+        self._unfinished_blocks: list[list[Shard]] = []
+        self._reached = 0
+        self._pool = ThreadPoolExecutor(threads, "plumbench")
+
+    def run(self, shards: Sequence[Shard] | None = None) -> None:
+        """Return when each of these shards is finished, by this worker or another."""
+        shards = self._plan.shards if shards is None else shards
+        blocks = [shard.block for shard in shards if shard is shard.block[0]]
+        try:
+            for _ in range(3):  # a spill that turns out damaged is predicted again in the next round
+                for wait in (False, True):
+                    for shard in shards if wait or self._crashes else [None]:
+                        self._stream(self._claim_each([shard] if shard else shards, wait))
+                if all([self._finish(block, wait=True) for block in blocks]):  # noqa: C419 - try every block
+                    return
+        finally:
+            self._pool.shutdown(cancel_futures=True)
+            self._abandon_claims()
+
+    def _claim_each(self, shards: Sequence[Shard], wait: bool) -> Iterator[_Claim]:
+        ledger = self._ledger
+        for shard in shards:
+            if not ledger.to_predict(shard) or not (lock := acquire(ledger.folder / shard.name / "lock", wait)):
+                continue
+            indices = ledger.to_predict(shard)
+            claim = _Claim(shard, lock, Recorder(ledger, shard, self._baseline), indices, len(indices))
+            self._claims.append(claim)
+            if indices and self._crashes and (reason := self._crashes.begin(shard)):
+                ids = {index: self._plan.steps[index].sample.id for index in indices}
+                ledger.write_rows(shard, [ledger.seal(index, Row(id_, "failed", reason)) for index, id_ in ids.items()])
+                self._close(claim, survived=False)
+            elif indices:
+                yield claim
+            else:
+                self._close(claim, survived=False)
+
+    def _stream(self, claims: Iterator[_Claim]) -> None:
+        if (first := next(claims, None)) is None:
+            return
+        self._report(first.indices[0])
+        predictor = self._load_model()
+        claims = itertools.chain([first], claims)
+        if self._plan.whole_clips:
+            for claim in claims:
+                self._predict_clip(claim, predictor)
+                self._collect(keep=0)
+        elif predictor.concurrency > 1:
+            self._predict_concurrently(claims, predictor)
+        else:
+            self._predict_batches(claims, predictor)
+        self._collect(keep=0)
+
+    def _jobs(self, claim: _Claim) -> Iterator[Job]:
+        missing = set(self._ledger.missing([claim.shard]))
+        for index in claim.indices:
+            job = Job(index, wanted=index in missing)
+            if self._plan.steps[index].linked and self._last and self._last[0] == index - 1:
+                job.before = self._last[1]
+            self._last = (index, job.offer)
+            yield job
+
+    def _predict_batches(self, claims: Iterator[_Claim], predictor: Predictor) -> None:
+        def batches() -> Iterator[tuple[_Claim, list[Future[Job]]]]:
+            for claim in claims:
+                jobs = self._jobs(claim)
+                while batch := [self._pool.submit(self._hands.decode, job) for job in itertools.islice(jobs, size)]:
+                    yield claim, batch
+
+        size = predictor.batch_size
+        depth = max(2, -(-2 * self._threads // size))
+        upcoming = batches()
+        ahead = deque(itertools.islice(upcoming, depth))
+        while ahead:
+            claim, decoding = ahead.popleft()
+            ahead.extend(itertools.islice(upcoming, 1))
+            jobs = [future.result() for future in decoding]
+            self._ask(predictor, jobs)
+            slow = (jobs[0].answer.latency_ms or 0) * len(jobs) > _SLOW_CALL_MS
+            self._scoring.extend((claim, self._pool.submit(self._hands.score_output, job)) for job in jobs)
+            # Beside a slow call, waiting for the scores costs nothing, and gets them stored sooner.
+            self._collect(keep=0 if slow else depth * size)
+
+    def _ask(self, predictor: Predictor, jobs: Sequence[Job]) -> None:
+        asked = [(job, job.call) for job in jobs if job.call]
+        answers = call_model(predictor, [call for _, call in asked], self._plan.run.config.seed or 0) if asked else []
+        for (job, _), answer in zip(asked, answers, strict=True):
+            job.answer = answer
+            if answer.error and len(asked) > 1:  # find the sample at fault, on inputs that the model has not touched
+                job.call = None
+                self._ask(predictor, [self._hands.decode(job)])
+
+    def _predict_concurrently(self, claims: Iterator[_Claim], predictor: Predictor) -> None:
+        def answer(job: Job) -> Job:
+            self._ask(predictor, [self._hands.decode(job)])
+            return self._hands.score_output(job)
+
+        def store_arrivals(most_pending: int) -> None:
+            while len(pending) > most_pending:
+                for future in concurrent.futures.wait(pending, return_when="FIRST_COMPLETED").done:
+                    self._record(pending.pop(future), future.result(), save=True)
+
+        pending: dict[Future[Job], _Claim] = {}
+        callers = ThreadPoolExecutor(predictor.concurrency, "plumbench-call")
+        try:
+            for claim in claims:
+                for job in self._jobs(claim):
+                    pending[callers.submit(answer, job)] = claim
+                    store_arrivals(most_pending=2 * predictor.concurrency)
+            store_arrivals(most_pending=0)
+        finally:
+            callers.shutdown(cancel_futures=True)  # calls under way are paid for, so their replies are kept
+            self._scoring.extend((claim, future) for future, claim in pending.items())
+
+    def _predict_clip(self, claim: _Claim, predictor: Predictor) -> None:
+        group = self._plan.steps[claim.shard.steps.start].group
+        assert group is not None
+        assert group.clip is not None
+        outputs, size = None, None
+        try:
+            inputs = decode(group.clip.inputs)
+            size = image_size(inputs)
+            (answer,) = call_model(predictor, [Call(group.clip.id, inputs)], self._plan.run.config.seed or 0)
+            del inputs
+            if answer.error is None:
+                outputs = self._plan.run.scorer.split_clip(answer.output, group.clip)
+        except Exception as error:
+            answer = Answer(error=error)
+
+        def score(job: Job) -> Job:
+            if outputs is None:
+                job.answer = answer
+            elif self._hands.decode(job, size).call:
+                job.answer = Answer(
+                    outputs[job.index - group.steps.start], None, (answer.latency_ms or 0) / len(outputs)
+                )
+            return self._hands.score_output(job)
+
+        for job in self._jobs(claim):
+            self._scoring.append((claim, self._pool.submit(score, job)))
+            self._collect(keep=2 * self._threads)
+
+    def _collect(self, keep: int) -> None:
+        while self._scoring and (len(self._scoring) > keep or self._scoring[0][1].done()):
+            job = self._scoring[0][1].result()
+            self._record(self._scoring.popleft()[0], job)
+
+    def _record(self, claim: _Claim, job: Job, save: bool = False) -> None:
+        claim.recorder.add(job)
+        claim.unfinished -= 1
+        self._report(job.index + 1)
+        if not claim.unfinished:
+            self._close(claim, survived=True)
+        elif save or claim.recorder.is_due():
+            claim.recorder.save()
+
+    def _report(self, reached: int) -> None:
+        self._reached = max(self._reached, reached)
+        unit = "frames" if self._plan.run.scorer.scores_clips else "samples"
+        self._progress(Progress(self._plan.run.id, self._reached, len(self._plan.steps), unit))
+
+    def _close(self, claim: _Claim, survived: bool) -> None:
+        claim.recorder.save()
+        if self._crashes and survived:
+            self._crashes.survive()
+            self._crashes.withdraw(claim.shard)
+        claim.lock.release()
+        self._claims.remove(claim)
+        if claim.shard is claim.shard.block[-1]:
+            self._unfinished_blocks.append(claim.shard.block)
+        # Finishing early frees the spills of one cell before the next is predicted.
+        self._unfinished_blocks = [block for block in self._unfinished_blocks if not self._finish(block, wait=False)]
+
+    def _finish(self, block: list[Shard], wait: bool) -> bool:
+        return finish_block(block, self._hands, self._pool, 2 * self._threads, self._baseline, wait)
+
+    def _abandon_claims(self) -> None:
+        """After an interruption, keep whatever was scored."""
+        for claim, future in self._scoring:
+            if future.done() and not future.cancelled() and not future.exception():
+                with contextlib.suppress(StorageError):
+                    claim.recorder.add(future.result())
+        for claim in self._claims:
+            with contextlib.suppress(StorageError):
+                claim.recorder.save()
+            if self._crashes:
+                self._crashes.withdraw(claim.shard)
+            claim.lock.release()

@@ -1,0 +1,207 @@
+"""One command's work, which one process or several share through the cache."""
+
+import contextlib
+import dataclasses
+import functools
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from plumbench.config import RunConfig
+from plumbench.contracts import LoadContext
+from plumbench.contracts.progress import no_progress
+from plumbench.contracts.task import SharedRun
+from plumbench.disk import cache_root, storing, write_atomically
+from plumbench.errors import ConfigError, PlumbenchError
+from plumbench.record import RunRecord
+from plumbench.runner.assemble import blank_record, count_samples, describe_data, export_predictions
+from plumbench.runner.collect import collect
+from plumbench.runner.cost import model_cost
+from plumbench.runner.crashes import CrashLog
+from plumbench.runner.identity import digest_of, run_key
+from plumbench.runner.ledger import Ledger
+from plumbench.runner.machine import keep_freed_memory, threads_per_worker
+from plumbench.runner.matrix import Run
+from plumbench.runner.model_slot import ModelSlot
+from plumbench.runner.pictures import draw_pictures
+from plumbench.runner.pipeline import Pipeline
+from plumbench.runner.plan import make_plan
+from plumbench.runner.scoring import describe_error
+from plumbench.runner.store import DamagedEntryError, acquire, read_entry, write_entry
+from plumbench.statistics.gates import apply_gates, baseline_values
+from plumbench.statistics.readiness import readiness_of
+from plumbench.statistics.summary import summarise
+from plumbench.table import SampleTable
+
+RECORD_FILE = "result.json"
+SAMPLES_FILE = "samples.parquet"
+
+
+def new_session_id() -> str:
+    return secrets.token_hex(8)
+
+
+class Session:
+    """Each run's finished files wait in `staging(run)` until the controller publishes them."""
+
+    def __init__(
+        self, config: RunConfig, session_id: str, worker: int = 0, workers: int = 1, supervised: bool = False
+    ) -> None:
+        """`supervised` means that this process is replaced if it dies, and that others may share its work."""
+        self._supervised = supervised
+        self.config, self.id, self.workers = config, session_id, workers
+        self.folder = cache_root() / "sessions" / session_id
+        self.models = ModelSlot(LoadContext(config.device or "auto", config.batch_size, worker), config.seed or 0)
+        self.errors: dict[Run, Exception] = {}
+        """What stopped whole runs in this process."""
+        self._records: dict[Run, RunRecord] = {}
+
+    def staging(self, slug: str) -> Path:
+        return self.folder / "runs" / slug
+
+    def stored_record(self, slug: str) -> RunRecord | None:
+        path = self.staging(slug) / RECORD_FILE
+        return msgspec.json.decode(path.read_bytes(), type=RunRecord) if path.exists() else None
+
+    def result(self, run: Run, predict: bool = True) -> RunRecord:
+        """Help with the run until it is finished. Without `predict`, report what the store holds of it."""
+        if run not in self._records:
+            try:
+                self._records[run] = self.stored_record(run.slug) or self._produce(run, predict)
+            except Exception as error:  # such as a full disk, which leaves the record in memory alone
+                self._records[run] = blank_record(run, self._note(run, error))
+        return self._records[run]
+
+    def close(self) -> None:
+        self.models.release()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _note(self, run: Run, error: Exception) -> str:
+        return describe_error(self.errors.setdefault(run, error), run.model.spec.options)
+
+    def _produce(self, run: Run, predict: bool) -> RunRecord:
+        ledger, error = None, None
+        shared_path = isinstance(run.task.run, SharedRun)
+        try:
+            if shared_path:
+                ledger = self.open_ledger(run)
+                if predict:
+                    self._work(ledger)
+        except Exception as caught:
+            error = self._note(run, caught)
+        with self._locked(run):
+            if record := self.stored_record(run.slug):
+                return record
+            record, table = blank_record(run, error), None
+            try:
+                if ledger:
+                    table = self._assemble(record, ledger)
+                elif not shared_path and predict:
+                    record, table = self._run_swapped(run)
+                elif not shared_path:
+                    record.status = "incomplete"
+            except Exception as caught:
+                record.status, record.error = "failed", self._note(run, caught)
+            apply_gates(record, table, run.scorer.metrics(), self.config)
+            with contextlib.suppress(PlumbenchError):
+                write_atomically(self.staging(run.slug) / RECORD_FILE, msgspec.json.encode(record))
+            return record
+
+    @contextlib.contextmanager
+    def _locked(self, run: Run) -> Iterator[None]:
+        lock = acquire(self.folder / "locks" / run.slug, wait=True) if self._supervised else None
+        try:
+            yield
+        finally:
+            if lock:
+                lock.release()
+
+    def open_ledger(self, run: Run) -> Ledger:
+        """Check the data, and find the run's place in the store."""
+        plan = make_plan(run, self.config.progress or no_progress)
+        key = run_key(run)
+        if not run.model.identified():
+            # Nothing tells its weights from yesterday's, so each command starts afresh unless asked to resume.
+            data = f"{key}:{run.source.spec.path.resolve()}:{run.source.split}".encode(errors="surrogateescape")
+            latest = cache_root() / "runs" / "latest" / digest_of(data).hex()
+            attempt = digest_of(f"{self.id}:{run.slug}".encode()).hex()[:16]
+            with contextlib.suppress(DamagedEntryError):
+                attempt = read_entry(latest, str) if self.config.resume else attempt
+            write_entry(latest, attempt)
+            key = f"{key}-{attempt}"
+        return Ledger(plan, cache_root() / "runs" / key, owner=digest_of(f"{self.id}:{run.slug}".encode()).hex()[:16])
+
+    def _work(self, ledger: Ledger) -> None:
+        run = ledger.plan.run
+        progress = self.config.progress or no_progress
+        before = baseline_values(blank_record(run), run.task.rank_by, self.config)
+        if self.config.ray:
+            raise ConfigError("--ray is not available yet.")
+        keep_freed_memory()
+        crashes = CrashLog(self.folder / "crashes" / run.slug) if self._supervised else None
+        load = functools.partial(self.models.load, run.model)
+        Pipeline(ledger, load, threads_per_worker(self.workers), progress, before, crashes).run()
+        if predictor := self.models.held(run.model):
+            write_entry(ledger.folder / "model", model_cost(predictor))
+
+    def _assemble(self, record: RunRecord, ledger: Ledger) -> SampleTable:
+        run, folder = ledger.plan.run, self.staging(ledger.plan.run.slug)
+        collected = collect(ledger)
+        table = collected.table
+        record.workers = self.workers
+        with contextlib.suppress(DamagedEntryError):
+            record.model_facts.update(read_entry(ledger.folder / "model"))
+        describe_data(record, ledger.plan)
+        count_samples(record, table, collected.reused)
+        summarise(record, table, run.scorer.metrics())
+        record.readiness = readiness_of(record, table, run.scorer)
+        table.write(folder / SAMPLES_FILE)
+        record.samples = SAMPLES_FILE
+        if self.config.save_predictions:
+            export_predictions(ledger, folder / "predictions")
+        if not self.config.no_pictures:
+            record.pictures = draw_pictures(collected, baseline_values(record, run.task.rank_by, self.config), folder)
+        return table
+
+    def _run_swapped(self, run: Run) -> tuple[RunRecord, SampleTable | None]:
+        """A task's own runner gets a config for this run alone. Its files are adopted, and the gate is ours."""
+        self.models.release()
+        scratch = self.folder / "swapped" / run.slug
+        named = run.model.spec.name in self.config.models
+        config = dataclasses.replace(
+            self.config,
+            model=run.model.spec.name if named else self._given_model(run),
+            data=run.source.spec.name if run.source.spec.name in self.config.datasets else run.source.spec.location,
+            task=(run.task.name,),
+            report_dir=scratch,
+            baseline=None,
+            save_baseline=None,
+            tolerance=(),
+            from_file=self.config.from_file | {"set", "split"},
+        )
+        record, _, paths = run.task.run(config)
+        if not isinstance(record, RunRecord):
+            raise ConfigError(
+                f'The runner of "{run.task.name}" returned a {type(record).__name__} as its result.',
+                "Return (result, readiness, paths), as the original runner does.",
+            )
+        record = msgspec.structs.replace(record, samples=None)
+        if SAMPLES_FILE not in paths:
+            return record, None
+        record.samples = SAMPLES_FILE
+        with storing(scratch):
+            shutil.copytree(
+                paths[SAMPLES_FILE].parent,
+                self.staging(run.slug),
+                ignore=shutil.ignore_patterns(RECORD_FILE),
+                dirs_exist_ok=True,
+            )
+        return record, SampleTable.read(paths[SAMPLES_FILE])
+
+    @staticmethod
+    def _given_model(run: Run) -> object:
+        spec = run.model.spec
+        return spec.name if run.task.baselines.get(spec.name) is spec.target else spec.target

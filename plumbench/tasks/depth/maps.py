@@ -1,0 +1,174 @@
+"""What all depth tasks do with a predicted map: check it, resize it and align it."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plumbench.contracts import Decoded, Option, Panel, Scored, Scorer, Settings, Source, TaskSpec, Values, reduced
+from plumbench.errors import ConfigError, DataError, PredictionError, suggest
+from plumbench.fixtures.files import DepthFile
+from plumbench.metrics import depth_alignment as alignment
+from plumbench.metrics.depth import DepthMap, require_finite, resize_depth
+from plumbench.tasks.depth.protocols import DepthRules
+
+MODE_OF_OUTPUT = {"metric": "none", "relative": "ls_affine", "inverse": "ls_disparity", "log": "ls_log"}
+MODEL_TRAITS = ("output", "alignment", "prediction_scale")
+ALIGNMENT = Option(
+    "alignment",
+    None,
+    "how a relative model is fitted to the truth (default: as its output space asks)",
+    choices=alignment.MODES,
+)
+_SPARSE_STRIDE = 97  # enough pixels to judge a trend; a prime, so that it keeps to no column
+
+
+class GroupFit(NamedTuple):
+    fit: alignment.Fit
+    farthest_m: float | None
+    flags: list[str]
+
+
+def as_depth(output: Any, what: str = "depth") -> DepthMap:
+    array = np.asarray(output)
+    if array.dtype.kind not in "fiu":
+        got = f"an array of {array.dtype}" if isinstance(output, np.ndarray) else type(output).__name__
+        raise PredictionError(f"Expected {what} as an array of numbers, got {got}.", "Return metres as floats.")
+    if array.dtype == np.uint8:
+        raise PredictionError(f"Got {what} as uint8, which is a picture of depth.", "Return metres as floats.")
+    with np.errstate(over="ignore"):
+        return np.ascontiguousarray(array, np.float32)
+
+
+def as_depth_map(output: Any, shape: tuple[int, ...]) -> DepthMap:
+    """A raw output as a float32 map of this shape."""
+    pred = as_depth(output)
+    got = f"Got depth of shape {np.shape(output)} for an image of shape {shape}."
+    if pred.ndim != 2 or not pred.size:
+        raise PredictionError(got, "Return (height, width), with no batch or channel axis.")
+    if pred.shape == shape[::-1] and shape[0] != shape[1]:
+        raise PredictionError(got, "The axes look swapped: return (height, width).")
+    return resize_depth(pred, shape)
+
+
+class DepthScorer(Scorer):
+    """`scope` is what one fit spans: "image", "cell" or "clip"."""
+
+    def __init__(self, task: TaskSpec, settings: Settings) -> None:
+        super().__init__(task, settings)
+        self.rules: DepthRules = settings.protocol.rules
+        self.mode = _alignment_mode(settings)
+        self.scope = settings.options.get("alignment_scope") or self.default_scope()
+        self.fits_groups = self.mode != "none" and self.scope != "image"
+
+    def default_scope(self) -> str:
+        return "image"
+
+    def conditions(self) -> dict[str, str]:
+        return {} if self.mode == "none" else {"alignment": f"{self.mode} per {self.scope}"}
+
+    def prediction_file(self, source: Source) -> DepthFile:
+        scale = self.settings.model.traits.get("prediction_scale")
+        if scale is None and source.name.lower().endswith(".png"):
+            raise DataError(
+                f'The prediction "{source.name}" holds integers of unknown scale.',
+                "Give the counts per metre with --model-option=prediction_scale=1000, or save float maps.",
+            )
+        return DepthFile(source, scale)
+
+    def validate(self, output: Any, sample: Decoded) -> Any:
+        shape = sample.truth.shape
+        if sample.image_hw not in (None, shape):
+            raise DataError(
+                f"The picture has shape {sample.image_hw}, but its depth map {shape}.",
+                "Register the depth to the picture. Ground truth is never resized.",
+            )
+        pred = as_depth_map(output, shape)
+        if self.rules.as_rpx and not np.isfinite(pred).all():
+            require_finite(pred, np.ones_like(pred), self.rules.valid)
+        return pred
+
+    def fit_statistics(self, prediction: Any, sample: Decoded) -> Any:
+        valid = self.rules.valid
+        require_finite(prediction, sample.truth, valid)
+        farthest_m = 0.0
+        if self.mode in ("ls_disparity", "ls_log"):
+            farthest_m = float(np.where(valid.mask(sample.truth), sample.truth, 0).max(initial=0))
+        return (*alignment.moments_of(prediction, sample.truth, valid, self.mode), farthest_m)
+
+    def fit(self, statistics: Sequence[Any], replay: Callable[[], Iterator[Scored]]) -> GroupFit | None:
+        moments = alignment.merge_moments([part[:-1] for part in statistics])
+        if not moments.pixels:
+            return None  # no frame has truth, so none is scored
+        if self.mode == "median":
+            fit = alignment.median_ratio(lambda: ((pred, sample.truth) for pred, sample in replay()), self.rules.valid)
+        else:
+            fit = alignment.least_squares(moments, self.mode)
+        flags = []
+        if moments.pp <= 0:
+            flags.append(CONSTANT)
+        elif moments.pt <= 0:
+            flags.append("It runs against the truth (the fit's scale is not above 0). Check the declared output.")
+            if self.mode != "median" and not self.rules.as_rpx:
+                fit = alignment.Fit(
+                    self.mode, 0.0, moments.mean_t
+                )  # a negative scale would turn it the right way round
+        unlimited = math.isinf(self.rules.valid.ceiling_m)
+        farthest_m = max(part[-1] for part in statistics) if unlimited else None
+        return GroupFit(fit, farthest_m, flags)
+
+    def align(self, prediction: Any, sample: Decoded, fit: GroupFit | None) -> tuple[Any, Values]:
+        if self.mode != "none" and not self.fits_groups:
+            fit = self.fit([self.fit_statistics(prediction, sample)], lambda: iter([Scored(prediction, sample)]))
+        if fit is None:
+            return prediction, {}
+        notes = {"align_scale": fit.fit.scale, "align_shift": fit.fit.shift, "flags": fit.flags}
+        return alignment.apply_fit(prediction, fit.fit, fit.farthest_m), notes
+
+    def signs_of_trouble(self, pred_m: DepthMap, true_m: DepthMap, mean_log_ratio: float) -> list[str]:
+        """Flags for a metric prediction. A relative one is flagged by its fit."""
+        if self.mode != "none":
+            return []
+        flags = []
+        moments = alignment.moments_of(
+            pred_m, true_m, self.rules.valid, stride=_SPARSE_STRIDE if pred_m.size > 10_000 else 1
+        )
+        if moments.pp <= 0 and moments.pixels > 1:
+            flags.append(CONSTANT)
+        if (moments.correlation() or 0) < -0.7:
+            flags.append('It falls as the true depth rises. If it is inverse depth, declare output="inverse".')
+        # Clipping can hide the factor from the log ratio, and one wild pixel can sway the means.
+        if abs(mean_log_ratio) > math.log(50) or not 1 / 50 < abs(moments.mean_p) / moments.mean_t < 50:
+            flags.append("It is over 50 times off. Check that it is in metres, the declared output, and --depth-scale.")
+        return flags
+
+    def draw(self, prediction: Any, sample: Decoded) -> Sequence[Panel]:
+        true_m = reduced(sample.truth)
+        true_m = np.where(self.rules.valid.mask(true_m), true_m, np.nan)
+        pred_m = self.rules.valid.clip(prediction)
+        return [
+            *(Panel("input", reduced(image)) for image in sample.load_inputs().values()),
+            Panel("truth", true_m, unit="m"),
+            Panel("prediction", pred_m, unit="m"),
+            Panel("error", np.abs(pred_m - true_m), scale="error", unit="m"),
+        ]
+
+
+CONSTANT = "The prediction is constant."
+
+
+def _alignment_mode(settings: Settings) -> str:
+    traits = settings.model.traits
+    output = traits.get("output", "metric")
+    if output not in MODE_OF_OUTPUT:
+        raise ConfigError(f'The model declares output="{output}".', suggest(str(output), MODE_OF_OUTPUT))
+    mode = str(settings.options.get("alignment") or traits.get("alignment") or MODE_OF_OUTPUT[output])
+    fitting = {"metric": ["none"], "relative": ["median", "ls_affine", "none"]}.get(output, [MODE_OF_OUTPUT[output]])
+    if mode not in fitting:
+        raise ConfigError(
+            f'Alignment "{mode}" does not suit a model whose output is "{output}".',
+            f"It takes: {', '.join(fitting)}. Declare the output with @plumbench.model(output=...) or "
+            "--model-option=output=relative (or inverse, or log).",
+        )
+    return mode
