@@ -19,6 +19,24 @@ class Counts(msgspec.Struct):
     unfinished: int = 0
 
 
+class Sampling(msgspec.Struct):
+    """What an interval takes to be independent."""
+
+    unit: Literal["scene", "block", "none"] = "none"
+    """A block is a stretch of consecutive frames, of a single scene or of frames with no scene tag."""
+    count: int = 0
+    description: str = ""
+    """For people, such as "12 scenes" or "5 blocks of one scene, so it speaks for that video alone"."""
+
+
+class Slice(msgspec.Struct):
+    """A score on the samples that share a tag's value."""
+
+    value: float | None
+    ci95: tuple[float, float] | None = None
+    count: int = 0
+
+
 class Score(msgspec.Struct, kw_only=True):
     value: float | None
     ci95: tuple[float, float] | None = None
@@ -30,17 +48,51 @@ class Score(msgspec.Struct, kw_only=True):
     """Why the value is null."""
     partial_value: float | None = None
     """When samples failed: the score of the others, which may flatter the model."""
+    no_interval: str | None = None
+    """Why a value has no interval."""
+    slices: dict[str, dict[str, Slice]] = {}
+    """By tag, then by the tag's value. Scenes are in `RunRecord.scenes`."""
+
+
+class SceneChange(msgspec.Struct):
+    scene: str
+    baseline: float
+    value: float
+    worse_by: float
 
 
 class Gate(msgspec.Struct, kw_only=True):
+    """Numbers are in the metric's unit, and None where the gate could not be judged."""
+
     metric: str
     verdict: Literal["pass", "fail", "inconclusive"]
     worse_by: float | None = None
+    """Than the baseline or the limit. Below 0 is better, whichever way the metric points."""
     ci: tuple[float, float] | None = None
+    """Of `worse_by`. It passes if the upper end is at most `tolerance`, and fails if the lower end is above it."""
     tolerance: float | None = None
     accepted: bool
     """Whether it lets the command exit 0."""
     message: str
+    """All of this in words, on several lines. The first stands alone."""
+    rule: str = ""
+    """Such as "absrel=1%", "absrel[phase=clutter]=0.005" or "absrel<=0.08"."""
+    slice: dict[str, str] = {}
+    value: float | None = None
+    baseline: float | None = None
+    baseline_model: str | None = None
+    limit: float | None = None
+    """A fixed limit, which stands in for the baseline."""
+    confidence: float = 0.95
+    """Of `ci`. It rises with the number of the run's gates."""
+    sampling: Sampling = msgspec.field(default_factory=Sampling)
+    passing_tolerance: float | None = None
+    """The smallest tolerance that would have passed."""
+    more_scenes: int | None = None
+    """When inconclusive: about how many more scenes would settle it."""
+    worst_scenes: list[SceneChange] = []
+    notes: list[str] = []
+    """Such as how the baseline's environment differs."""
 
 
 class Problem(msgspec.Struct):
@@ -65,6 +117,12 @@ class RunRecord(msgspec.Struct, kw_only=True):
     metrics: dict[str, Score] = {}
     gates: list[Gate] = []
     primary_metric: str = ""
+    sampling: Sampling = msgspec.field(default_factory=Sampling)
+    """The unit of the scores' intervals."""
+    scenes: dict[str, float | None] = {}
+    """The primary metric on each scene. Empty without scenes, with failed samples, or past 1,000 scenes."""
+    unsliced: dict[str, int] = {}
+    """Tags with too many values for slices, and how many they have."""
     task_version: int = 1
     conditions: dict[str, str] = {}
     error: str | None = None
