@@ -1,21 +1,63 @@
-"""How steady predictions are from one frame to the next. No ground truth is involved."""
+"""How steady predictions are from one frame to the next, from 0 to 1. No ground truth is involved.
+
+Given both poses (world-from-camera; x right, y down, z forward), the camera's roll is undone first.
+"""
+
+import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+Pose = NDArray[np.float64]
 _SMALLEST_RANGE_M = 0.001
+
+
+def _turn_rad(world_from_before: Pose | None, world_from_after: Pose | None) -> float:
+    """How far the picture turns about its centre, which is against the camera's roll."""
+    if world_from_before is None or world_from_after is None:
+        return 0.0
+    rotation = world_from_before[:3, :3].T @ world_from_after[:3, :3]
+    angle = -math.atan2(rotation[1, 0], rotation[0, 0])
+    return angle if abs(angle) > 1e-9 else 0.0  # so neither NaN nor rounding noise turns it
 
 
 def depth_stability(
     before_m: NDArray[np.float32],
     after_m: NDArray[np.float32],
-    world_from_before: NDArray[np.float64] | None = None,
-    world_from_after: NDArray[np.float64] | None = None,
+    world_from_before: Pose | None = None,
+    world_from_after: Pose | None = None,
 ) -> float | None:
-    """1 minus the mean change as a share of the first map's range. None where a flat map gives no evidence."""
+    """1 minus the mean change as a share of the first map's range. None for a flat map that stays as it is."""
+    from plumbench.metrics.kernels.stability import depth_change
+
     if before_m.shape != after_m.shape:
         return None
-    both = (before_m > 0) & (after_m > 0) & np.isfinite(before_m) & np.isfinite(after_m)
-    if not both.any() or (spread := np.ptp(before_m[both])) < _SMALLEST_RANGE_M:
+    before_m, after_m = (np.ascontiguousarray(depth_m, np.float32) for depth_m in (before_m, after_m))
+    pixels, change_m, range_m = depth_change(before_m, after_m, _turn_rad(world_from_before, world_from_after))
+    if not pixels or max(range_m, change_m / pixels) < _SMALLEST_RANGE_M:
         return None
-    return max(0.0, float(1 - np.abs(before_m[both] - after_m[both]).mean() / spread))
+    return max(0.0, 1 - change_m / pixels / max(range_m, _SMALLEST_RANGE_M))
+
+
+def mask_stability(
+    before: NDArray[Any],
+    after: NDArray[Any],
+    world_from_before: Pose | None = None,
+    world_from_after: Pose | None = None,
+) -> float | None:
+    """Mean IoU over the labels from 0 up in either mask. None if both are filled with one and the same label."""
+    from plumbench.metrics.kernels.stability import label_runs
+
+    if before.shape != after.shape or not before.size:
+        return None
+    before, after = (np.ascontiguousarray(mask, np.int32) for mask in (before, after))
+    runs = label_runs(before, after, _turn_rad(world_from_before, world_from_after))
+    labels, index = np.unique(runs[:, :2], return_inverse=True)
+    if np.count_nonzero(labels >= 0) < 2:
+        return None
+    own, other = index.reshape(-1, 2).T
+    pixels = runs[:, 2]
+    overlap = np.bincount(own, pixels * (own == other), labels.size)
+    union = np.bincount(own, pixels, labels.size) + np.bincount(other, pixels, labels.size) - overlap
+    return float(np.mean((overlap / union)[labels >= 0]))
