@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from plumbench.record import RunRecord, Score
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
@@ -15,6 +15,10 @@ def printable(text: str) -> str:
 
 def number(value: float | None) -> str:
     return "null" if value is None else f"{value:.4g}" if abs(value) < 10_000 else f"{value:.0f}"
+
+
+def interval(ends: tuple[float, float] | None) -> str:
+    return f"[{number(ends[0])}, {number(ends[1])}]" if ends else ""
 
 
 def arrow(score: Score) -> str:
