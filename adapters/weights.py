@@ -25,6 +25,6 @@ def checkpoint_digest(path: Path) -> str:
     total = xxhash.xxh3_128()
     for name in names:
         with (path / name).open("rb") as file:
-            total.update(bytes(name) + hashlib.file_digest(file, xxhash.xxh3_128).digest())  # type: ignore[arg-type]
+            total.update(bytes(name) + hashlib.file_digest(file, xxhash.xxh3_128).digest())
     write_atomically(memo, total.hexdigest().encode())
     return total.hexdigest()

@@ -31,6 +31,10 @@ class DepthRange(NamedTuple):
     def mask(self, true_m: DepthMap) -> NDArray[np.bool_]:
         return (true_m > np.float32(self.low_m)) & (true_m < np.float32(self.high_m))
 
+    def masked(self, depth_m: DepthMap, true_m: DepthMap) -> DepthMap:
+        """With 0 where the truth does not count."""
+        return np.where(self.mask(true_m), depth_m, np.float32(0))
+
     def clip(self, pred_m: DepthMap) -> DepthMap:
         return np.clip(pred_m, np.float32(self.floor_m), np.float32(self.ceiling_m))
 

@@ -42,9 +42,9 @@ def moments_of(
 
     true = flat(true_m)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        target = 1 / true if mode == "ls_disparity" else np.log(true) if mode == "ls_log" else true
+        target = np.reciprocal(true) if mode == "ls_disparity" else np.log(true) if mode == "ls_log" else true
     low, high = valid.limits()[:2]
-    return Moments(*depth_sums.moments(flat(pred), target, true, low, high, stride).tolist())
+    return Moments(*depth_sums.moments(flat(pred), flat(target), true, low, high, stride).tolist())
 
 
 def merge_moments(parts: Sequence[Sequence[float]]) -> Moments:

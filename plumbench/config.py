@@ -122,7 +122,9 @@ class RunConfig:
         folder = next((folder for folder in folders if (folder / SETTINGS_FILE).is_file()), None)
         stored = _read_settings(folder / SETTINGS_FILE) if folder else {}
         given = _checked(self._given(), Path.cwd(), "The option")
-        defaults = {name: {} if info.form == "pairs" else info.default for name, info in OPTIONS.items()}
+        defaults: dict[str, Any] = {
+            name: {} if info.form == "pairs" else info.default for name, info in OPTIONS.items()
+        }
         merged = {**_checked(defaults, Path.cwd(), "The default"), **stored, **given}
         for name in ("model_option", "set"):
             merged[name] = {**stored.get(name, {}), **given.get(name, {})}

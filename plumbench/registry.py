@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import importlib.metadata
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -63,7 +64,7 @@ def register_metric(task: str, metric: Metric) -> Metric:
     return metric
 
 
-def load_tasks_from(paths: Iterable[str | Path]) -> None:
+def load_tasks_from(paths: Iterable[str | os.PathLike[str]]) -> None:
     """Register the tasks of Python files, YAML files and folders of either. Each path is read once."""
     _discover()
     for path in (Path(path).resolve() for path in paths):

@@ -87,7 +87,7 @@ class Controller:
         try:
             if slugs := state.selected_slugs():
                 self._published = publish(state.session, {slug: self._record(slug) for slug in slugs})
-                self._error = self._published.error and str(self._published.error)
+                self._error = str(self._published.error or "") or None
             elif self._wanted_scores() and session.exitstatus == pytest.ExitCode.OK:
                 self._error = "No run was selected, so nothing was scored, gated or saved. Check -k."
         except PlumbenchError as error:

@@ -62,10 +62,15 @@ def _digest_or_mark(source: Source) -> bytes:
 
 
 def sample_digests(sample: Sample, saved: Mapping[str, Any] | None) -> Digests:
-    truth = content_digest((sample.id, sample.truth, sample.context))
-    description, sources = describe((sample.inputs if saved is None else saved, sample.tags))
-    files = digest_of(*map(_digest_or_mark, sources))
-    return Digests(digest_of(truth, description, files), truth, files if saved is None else None)
+    """The truth's and the inputs' digests depend on the data alone, not on the kind of model or the metrics asked."""
+    context = {name: value for name, value in sample.context.items() if sample.inputs.get(name) is not value}
+    description, of_truth = describe((sample.id, sample.truth, context))
+    truth = digest_of(description, *map(_digest_or_mark, of_truth))
+    inputs_in_context = [sample.context[name] for name in sample.context if name not in context]
+    description, sources = describe((sample.inputs if saved is None else saved, sample.tags, inputs_in_context))
+    files = digest_of(*(_digest_or_mark(source) for source in dict.fromkeys(sources) if source not in of_truth))
+    places = str([(*of_truth, *sources).index(source) for source in sources]).encode()
+    return Digests(digest_of(truth, description, files, places), truth, files if saved is None else None)
 
 
 def run_key(run: Run) -> str:

@@ -15,7 +15,7 @@ SAVE_EVERY_S = 10.0
 
 class _Candidate(NamedTuple):
     badness: float
-    index: int
+    step: int
     row: Row
     prediction: Any
 
@@ -46,7 +46,7 @@ class Recorder:
         if self._rows:
             self._ledger.write_rows(self._shard, self._rows)
         self._rows, self._saved_at = [], time.monotonic()
-        chosen = {candidate.index: candidate for candidate in self._pictured.values()}
+        chosen = {candidate.step: candidate for candidate in self._pictured.values()}
         for index in chosen.keys() - self._previews.keys():
             write_entry(self._ledger.preview_path(index, chosen[index].row), reduced(chosen[index].prediction))
         for index in self._previews.keys() - chosen.keys():

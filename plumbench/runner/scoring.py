@@ -21,7 +21,7 @@ MAX_ERROR_LENGTH = 2000
 def snapshot(output: Any) -> Any:
     """A copy of a model's output that later calls cannot change, with tensors as arrays."""
     if isinstance(output, np.ma.MaskedArray):
-        return output.astype(np.result_type(output, np.float32)).filled(np.nan)  # a model cannot mask out pixels
+        return np.where(np.ma.getmaskarray(output), np.nan, output.data)  # a model cannot mask out pixels
     if isinstance(output, np.ndarray):
         return np.array(output)
     if isinstance(output, str | int | float | None):

@@ -1,8 +1,8 @@
-"""The metrics of a depth frame, which the image and the video task share."""
+"""The depth tasks' metrics. p is the prediction and g the truth."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from plumbench.contracts import Metric
+from plumbench.contracts import Metric, Option
 from plumbench.metrics.depth import BINNED_KEYS, RANGE_BINS, RANGE_EDGES_M
 
 
@@ -39,4 +39,52 @@ FRAME_METRICS = [
     lower("nonpositive_share", "share", "Share of scored pixels predicted as 0 or less, and so raised to the floor"),
 ]
 BINNED_METRICS = by_range(metric for metric in FRAME_METRICS if metric.key in BINNED_KEYS)
-FSCORE_5CM = higher("fscore_5cm", "share", "Exact F-score of the two point clouds at 5 cm")
+
+_TGM = lower("tgm", "m", "Mean of ||dp| - |dg|| between frames, where the truth changes by under 5 cm")
+_TGSE = lower("tgse", "m^2", "Mean of (dp - dg)^2 between frames")
+_TAE = lower("tae", "ratio", "Relative error of a frame's depth moved into the next by the poses, and back")
+TEMPORAL_METRICS = [_TGM, _TGSE, higher("tcc", "SSIM", "Structural similarity of dp and dg"), _TAE]
+BINNED_TEMPORAL_METRICS = by_range([_TGM, _TGSE, _TAE])
+
+_FSCORES = {
+    cm: higher(f"fscore_{cm}cm", "share", f"Exact F-score of the point clouds at {cm} cm") for cm in (1, 2, 5, 10)
+}
+IMAGE_DIAGNOSTICS: dict[str, Sequence[Metric]] = {
+    "fscore": list(_FSCORES.values()),
+    "chamfer": [lower("chamfer_l1", "m", "Mean L1 distance to the nearest point, summed over both directions")],
+    "normals": [
+        lower("normal_mae", "degrees", "Mean angle between surface normals"),
+        higher("normal_acc1125", "share", "Share of those angles under 11.25 degrees"),
+    ],
+    "boundaries": [higher("boundary_f1", "share", "Pixel-exact F1 of occluding contours")],
+}
+VIDEO_DIAGNOSTICS: dict[str, Sequence[Metric]] = {
+    "fscore": [_FSCORES[5]],
+    "tmc": [higher("tmc", "SSIM", "Structural similarity of the flow magnitudes of p and of g")],
+    "opw": [lower("opw", "ratio", "Relative change of p along the pictures' optical flow")],
+}
+
+
+def _all_of(diagnostics: dict[str, Sequence[Metric]]) -> list[Metric]:
+    return [metric for metrics in diagnostics.values() for metric in metrics]
+
+
+_FIRST = 4  # the paper's vector comes first, and tables show the first few
+IMAGE_METRICS = [*FRAME_METRICS, *_all_of(IMAGE_DIAGNOSTICS), *BINNED_METRICS]
+VIDEO_METRICS = [
+    *FRAME_METRICS[:_FIRST],
+    *TEMPORAL_METRICS,
+    *FRAME_METRICS[_FIRST:],
+    *_all_of(VIDEO_DIAGNOSTICS),
+    *BINNED_METRICS,
+    *BINNED_TEMPORAL_METRICS,
+]
+_EVERY_DIAGNOSTIC = _all_of(IMAGE_DIAGNOSTICS) + _all_of(VIDEO_DIAGNOSTICS)
+DIAGNOSTICS = Option(
+    "diagnostics",
+    (),
+    "costly metrics to add, by group or by key, separated by commas",
+    type=tuple[str, ...],
+    choices=list(dict.fromkeys(["all", *IMAGE_DIAGNOSTICS, *VIDEO_DIAGNOSTICS, *(m.key for m in _EVERY_DIAGNOSTIC)])),
+    changes_scores=False,
+)

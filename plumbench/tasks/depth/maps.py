@@ -21,6 +21,13 @@ ALIGNMENT = Option(
     "how a relative model is fitted to the truth (default: as its output space asks)",
     choices=alignment.MODES,
 )
+ALIGNMENT_SCOPE = Option(
+    "alignment_scope",
+    None,
+    "what one fit spans: each image, or a whole cell or clip (default: as the protocol says)",
+    choices=("image", "cell", "clip"),
+)
+CONSTANT = "The prediction is constant."
 _SPARSE_STRIDE = 97  # enough pixels to judge a trend; a prime, so that it keeps to no column
 
 
@@ -60,10 +67,17 @@ class DepthScorer(Scorer):
         self.rules: DepthRules = settings.protocol.rules
         self.mode = _alignment_mode(settings)
         self.scope = settings.options.get("alignment_scope") or self.default_scope()
+        if self.scope != "image":
+            self.scope = "clip" if self.scores_clips else "cell"
         self.fits_groups = self.mode != "none" and self.scope != "image"
 
     def default_scope(self) -> str:
         return "image"
+
+    def fit_truth(self, prediction: DepthMap, sample: Decoded) -> DepthMap:
+        """The truth that a fit sees."""
+        true_m: DepthMap = sample.truth
+        return true_m
 
     def conditions(self) -> dict[str, str]:
         return {} if self.mode == "none" else {"alignment": f"{self.mode} per {self.scope}"}
@@ -85,24 +99,29 @@ class DepthScorer(Scorer):
                 "Register the depth to the picture. Ground truth is never resized.",
             )
         pred = as_depth_map(output, shape)
-        if self.rules.as_rpx and not np.isfinite(pred).all():
-            require_finite(pred, np.ones_like(pred), self.rules.valid)
+        if self.rules.as_rpx and (count := np.count_nonzero(~np.isfinite(pred))):
+            raise PredictionError(
+                f"The depth is NaN or infinite on {count} of {pred.size} pixels ({count / pred.size:.2%}).",
+                "Return a finite value for every pixel.",
+            )
         return pred
 
     def fit_statistics(self, prediction: Any, sample: Decoded) -> Any:
-        valid = self.rules.valid
-        require_finite(prediction, sample.truth, valid)
+        valid, true_m = self.rules.valid, self.fit_truth(prediction, sample)
+        require_finite(prediction, true_m, valid)
         farthest_m = 0.0
         if self.mode in ("ls_disparity", "ls_log"):
-            farthest_m = float(np.where(valid.mask(sample.truth), sample.truth, 0).max(initial=0))
-        return (*alignment.moments_of(prediction, sample.truth, valid, self.mode), farthest_m)
+            farthest_m = float(valid.masked(true_m, true_m).max(initial=0))
+        return (*alignment.moments_of(prediction, true_m, valid, self.mode), farthest_m)
 
     def fit(self, statistics: Sequence[Any], replay: Callable[[], Iterator[Scored]]) -> GroupFit | None:
         moments = alignment.merge_moments([part[:-1] for part in statistics])
         if not moments.pixels:
             return None  # no frame has truth, so none is scored
         if self.mode == "median":
-            fit = alignment.median_ratio(lambda: ((pred, sample.truth) for pred, sample in replay()), self.rules.valid)
+            fit = alignment.median_ratio(
+                lambda: ((p, self.fit_truth(p, sample)) for p, sample in replay()), self.rules.valid
+            )
         else:
             fit = alignment.least_squares(moments, self.mode)
         flags = []
@@ -153,9 +172,6 @@ class DepthScorer(Scorer):
             Panel("prediction", pred_m, unit="m"),
             Panel("error", np.abs(pred_m - true_m), scale="error", unit="m"),
         ]
-
-
-CONSTANT = "The prediction is constant."
 
 
 def _alignment_mode(settings: Settings) -> str:

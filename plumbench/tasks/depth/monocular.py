@@ -5,24 +5,43 @@ from dataclasses import replace
 from typing import Any
 
 from plumbench.adapters.depth_baselines import BASELINES
-from plumbench.contracts import Dataset, Decoded, Option, Sample, Scored, TaskSpec, Values
-from plumbench.metrics.depth import depth_errors
+from plumbench.contracts import Dataset, Decoded, Sample, Scored, Settings, TaskSpec, cell_of
+from plumbench.errors import DataError
+from plumbench.metrics.depth_examples import FRAME_EXAMPLES, IMAGE_EXAMPLES
 from plumbench.metrics.stability import depth_stability
 from plumbench.tasks.depth import keys
-from plumbench.tasks.depth.maps import ALIGNMENT, MODEL_TRAITS, DepthScorer
-from plumbench.tasks.depth.protocols import PROTOCOLS
+from plumbench.tasks.depth.frames import FrameScorer
+from plumbench.tasks.depth.maps import ALIGNMENT, ALIGNMENT_SCOPE, MODEL_TRAITS
+from plumbench.tasks.depth.protocols import PROTOCOLS, VGA
 
 
-class ImageDepthScorer(DepthScorer):
+class ImageDepthScorer(FrameScorer):
+    diagnostic_metrics = keys.IMAGE_DIAGNOSTICS
+
+    def __init__(self, task: TaskSpec, settings: Settings) -> None:
+        super().__init__(task, settings)
+        if self.rules.as_rpx:
+            self.diagnostic_keys.add("fscore_5cm")
+
+    def default_scope(self) -> str:
+        return "cell" if self.rules.as_rpx else "image"
+
     def samples(self, dataset: Dataset) -> Iterable[Sample]:
         for sample in super().samples(dataset):
+            if self.fits_groups and cell_of(sample.tags)[0] is None:
+                raise DataError(
+                    f'Sample "{sample.id}" has no scene, so there is no cell to fit a relative model over.',
+                    "Give the frames scenes, or pass --set alignment_scope=image.",
+                )
             yield replace(sample, truth=self.rules.truth(sample.truth)) if self.rules.crop else sample
 
-    def measure(self, prediction: Any, sample: Decoded) -> Values:
-        values: Values = depth_errors(prediction, sample.truth, self.rules.valid)
-        if values:
-            values["flags"] = self.signs_of_trouble(prediction, sample.truth, values.pop("mean_log_ratio"))
-        return values
+    def validate(self, output: Any, sample: Decoded) -> Any:
+        if self.rules.as_rpx and sample.truth.shape != VGA:
+            height, width = sample.truth.shape
+            raise DataError(
+                f"rpx-paper is defined on 640x480 frames, got {width}x{height}.", "Use --protocol=standard."
+            )
+        return super().validate(output, sample)
 
 
 def _stability(before: Scored, after: Scored) -> float | None:
@@ -40,8 +59,9 @@ MONOCULAR_DEPTH = TaskSpec(
     model_traits=MODEL_TRAITS,
     baselines=BASELINES,
     protocols=PROTOCOLS,
-    options=(ALIGNMENT, Option("alignment_scope", None, "what one fit spans", choices=("image", "cell"))),
-    metrics=(*keys.FRAME_METRICS, *keys.BINNED_METRICS),
+    options=(ALIGNMENT, ALIGNMENT_SCOPE, keys.DIAGNOSTICS),
+    metrics=keys.IMAGE_METRICS,
+    examples=(*FRAME_EXAMPLES, *IMAGE_EXAMPLES),
     scorer=ImageDepthScorer,
     temporal_stability=_stability,
 )

@@ -1,0 +1,99 @@
+"""Errors between two consecutive depth frames. A value that the pair does not define is left out."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plumbench.errors import import_extra
+from plumbench.metrics.depth import FEWEST_BIN_PIXELS, RANGE_BINS, RANGE_EDGES_M, DepthMap, DepthRange, flat
+from plumbench.metrics.depth_geometry import Intrinsics
+
+Pair = tuple[DepthMap, DepthMap]
+_BINS = [(f"_{name}", FEWEST_BIN_PIXELS) for name in RANGE_BINS]
+
+
+def change_errors(pred_m: Pair, true_m: Pair, valid: DepthRange) -> dict[str, float]:
+    """tgm, tgse, their range bins, and tcc: how the prediction changes against how the truth does."""
+    from plumbench.metrics.kernels import depth_pairs
+
+    pred_change, true_change, depth = depth_pairs.changes(
+        flat(pred_m[0]), flat(pred_m[1]), flat(true_m[0]), flat(true_m[1]), valid.limits()
+    )
+    sums = depth_pairs.change_sums(pred_change, true_change, depth, RANGE_EDGES_M).tolist()
+    errors = {}
+    for (suffix, fewest), (pixels, squared, static_pixels, static_error) in zip([("", 1), *_BINS], sums, strict=True):
+        if pixels >= fewest:
+            errors[f"tgse{suffix}"] = squared / pixels
+        if static_pixels >= fewest:
+            errors[f"tgm{suffix}"] = static_error / static_pixels
+    if errors:
+        errors["tcc"] = ssim(pred_change.reshape(true_m[0].shape), true_change.reshape(true_m[0].shape))
+    return errors
+
+
+def ssim(a: DepthMap, b: DepthMap) -> float:
+    """Structural similarity (Wang et al., 2004) over 7x7 windows, on the larger of the two maps' ranges."""
+    from plumbench.metrics.kernels import depth_pairs
+
+    if min(a.shape) < depth_pairs.WINDOW:  # RPX's rule for tiny maps
+        x, y = a.astype(np.float64), b.astype(np.float64)
+        covariance = float(np.mean((x - x.mean()) * (y - y.mean())))
+        return depth_pairs.similarity(x.mean(), y.mean(), x.var() + y.var(), covariance, 7.0)
+    span = max(float(np.ptp(a)), float(np.ptp(b)), 1e-6)
+    return depth_pairs.windowed_ssim(np.ascontiguousarray(a), np.ascontiguousarray(b), span)
+
+
+def alignment_errors(
+    pred_m: Pair, first_from_second: NDArray[np.float64], intrinsics: Intrinsics, first_true_m: DepthMap
+) -> dict[str, float]:
+    """Temporal alignment error in each direction, and by range going forward. A prediction of 0 takes no part."""
+    from plumbench.metrics.kernels import depth_pairs
+
+    first, second = (np.ascontiguousarray(pred, np.float32) for pred in pred_m)
+    camera = tuple(map(float, intrinsics))
+    forward = depth_pairs.reproject(first, np.linalg.inv(first_from_second), *camera)
+    backward = depth_pairs.reproject(second, np.ascontiguousarray(first_from_second), *camera)
+    anywhere = (np.float32(0), np.float32(np.inf))
+    sums = [
+        depth_pairs.landing_error(forward, flat(second), flat(second), *anywhere),
+        depth_pairs.landing_error(backward, flat(first), flat(first), *anywhere),
+        *(
+            depth_pairs.landing_error(forward, flat(second), flat(first_true_m), *RANGE_EDGES_M[k : k + 2])
+            for k in range(3)
+        ),
+    ]
+    keys = [("_forward", 1), ("_backward", 1), *_BINS]
+    return {
+        f"tae{suffix}": total / count
+        for (suffix, fewest), (count, total) in zip(keys, sums, strict=True)
+        if count >= fewest
+    }
+
+
+def optical_flow(start: NDArray[np.uint8], end: NDArray[np.uint8]) -> DepthMap:
+    """Farnebäck's flow between two grey pictures, as (dx, dy), with RPX's settings."""
+    cv2 = import_extra("cv2", "opencv")
+    return np.asarray(cv2.calcOpticalFlowFarneback(start, end, None, 0.5, 3, 15, 3, 5, 1.2, 0))
+
+
+def motion_consistency(pred_m: Pair, true_m: Pair) -> float:
+    """tmc: SSIM of the flow magnitudes of the predicted and of the true depth, each taken as a picture."""
+
+    def grey(depth_m: DepthMap) -> NDArray[np.uint8]:
+        depth = np.nan_to_num(depth_m, posinf=0, neginf=0).astype(np.float64)
+        depth -= depth.min()
+        return np.asarray(depth / (depth.max() or 1) * 255, np.uint8)
+
+    flows = (optical_flow(grey(first), grey(second)) for first, second in (pred_m, true_m))
+    return ssim(*(np.sqrt(flow[..., 0] ** 2 + flow[..., 1] ** 2) for flow in flows))
+
+
+def warping_error(pred_m: Pair, backward_flow: DepthMap) -> float | None:
+    """opw: the relative change of depth along the flow from the second frame to the first."""
+    from scipy.ndimage import map_coordinates
+
+    first, second = pred_m
+    rows, columns = np.indices(second.shape) + np.moveaxis(backward_flow[..., ::-1], -1, 0)
+    inside = (rows >= 0) & (rows <= second.shape[0] - 1) & (columns >= 0) & (columns <= second.shape[1] - 1)
+    sampled = map_coordinates(first.astype(np.float64), [rows, columns], order=1, mode="nearest")
+    usable = inside & np.isfinite(sampled) & np.isfinite(second) & (sampled > 0) & (second > 0)
+    return float(np.mean(np.abs(sampled[usable] - second[usable]) / second[usable])) if usable.any() else None

@@ -1,0 +1,52 @@
+"""Scoring one dense frame, which the image and the video task share."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from plumbench.contracts import Decoded, Metric, Settings, TaskSpec, Values
+from plumbench.fixtures.manifest import RPX_INTRINSICS
+from plumbench.metrics import depth_geometry as geometry
+from plumbench.metrics.depth import DepthMap, depth_errors
+from plumbench.tasks.depth.maps import DepthScorer
+
+
+class FrameScorer(DepthScorer):
+    diagnostic_metrics: ClassVar[dict[str, Sequence[Metric]]]
+    """The metrics that are reported only when `--set diagnostics=` names them."""
+
+    def __init__(self, task: TaskSpec, settings: Settings) -> None:
+        super().__init__(task, settings)
+        asked = settings.options["diagnostics"]
+        optional = {metric.key: name for name, metrics in self.diagnostic_metrics.items() for metric in metrics}
+        self.diagnostic_keys = {key for key, name in optional.items() if {name, key, "all"} & set(asked)}
+        self._unreported = optional.keys() - self.diagnostic_keys
+
+    def metrics(self) -> Sequence[Metric]:
+        return [m for m in self.task.metrics if m.key in self.diagnostic_keys or m.key not in self._unreported]
+
+    def intrinsics(self, sample: Decoded) -> geometry.Intrinsics:
+        return RPX_INTRINSICS if self.rules.as_rpx else sample.context.get("intrinsics", RPX_INTRINSICS)
+
+    def measure(self, prediction: Any, sample: Decoded) -> Values:
+        values: Values = depth_errors(prediction, sample.truth, self.rules.valid)
+        if values:
+            values["flags"] = self.signs_of_trouble(prediction, sample.truth, values.pop("mean_log_ratio"))
+            if self.diagnostic_keys - {"tmc", "opw"}:
+                values.update(self._diagnose(self.rules.valid.clip(prediction), sample))
+        return values
+
+    def _diagnose(self, pred_m: DepthMap, sample: Decoded) -> Values:
+        asked = self.diagnostic_keys
+        surfaces = (pred_m, sample.truth, self.rules.valid.mask(sample.truth), self.intrinsics(sample))
+        values: Values = {
+            key: geometry.fscore(*surfaces, radius_m=cm / 100)
+            for cm in (1, 2, 5, 10)
+            if (key := f"fscore_{cm}cm") in asked
+        }
+        if "chamfer_l1" in asked:
+            values["chamfer_l1"] = geometry.chamfer_l1(*surfaces)
+        if asked & {"normal_mae", "normal_acc1125"}:
+            values.update(geometry.normal_errors(*surfaces))
+        if "boundary_f1" in asked:
+            values["boundary_f1"] = geometry.boundary_f1(pred_m, sample.truth)
+        return values
