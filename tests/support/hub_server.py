@@ -84,6 +84,8 @@ class _Handler(BaseHTTPRequestHandler):
 @contextlib.contextmanager
 def serving():
     """A `Hub` that this process and its children use, with no token and no proxy."""
+    from huggingface_hub import hf_hub_url
+
     hub = Hub()
     threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
     settings = {"HF_ENDPOINT": hub.url, "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
@@ -92,12 +94,14 @@ def serving():
             mock.patch.multiple(
                 "huggingface_hub.constants",
                 ENDPOINT=hub.url,
+                HUGGINGFACE_CO_URL_TEMPLATE=hub.url + "/{repo_id}/resolve/{revision}/{filename}",
                 HF_HUB_OFFLINE=False,
                 HF_HUB_DISABLE_IMPLICIT_TOKEN=True,
                 HF_HUB_DISABLE_TELEMETRY=True,
             ),
             mock.patch.dict(os.environ, settings, HF_HUB_OFFLINE="0", no_proxy="127.0.0.1"),
         ):
+            assert hf_hub_url("org/name", "file", endpoint=hub.url).startswith(hub.url)
             yield hub
     finally:
         hub.shutdown()
