@@ -1,10 +1,115 @@
-"""What a loaded model costs."""
+"""What a loaded model costs, and on which machine."""
 
+import contextlib
+import platform
+import sys
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from plumbench.contracts import Predictor
+from plumbench.contracts import Call, Predictor, decode
+from plumbench.runner.calling import call_model
+from plumbench.runner.jobs import image_size
+from plumbench.runner.plan import Plan
+
+_MIB = 1 << 20
 
 
-def model_cost(predictor: Predictor) -> dict[str, Any]:
+def model_cost(predictor: Predictor, plan: Plan | None = None) -> dict[str, Any]:
     """Plain data for `RunRecord.model_facts`. Called once by each worker that predicted, after its last call."""
-    return predictor.facts()
+    facts = predictor.facts()
+    if plan is None or plan.steps[0].saved is not None:
+        return facts
+    return {**facts, "cost": measure_cost(predictor, plan, count_flops=bool(plan.run.config.count_flops))}
+
+
+def measure_cost(predictor: Predictor, plan: Plan, count_flops: bool) -> dict[str, Any]:
+    """Counting takes one more call of the model, and changes the last digits of that call's output."""
+    network = predictor.torch_module
+    cost = {
+        "params_m": None if network is None else round(sum(part.numel() for part in network.parameters()) / 1e6, 3),
+        "flops_g": None,
+        "peak_memory_mb": round(_peak_memory_bytes() / _MIB, 1),
+        "system_card": _system_card(predictor, plan),
+    }
+    if count_flops and "torch" in sys.modules:
+        cost["flops_g"] = _unless_broken(lambda: _flops_g(predictor, plan))
+    return cost
+
+
+def first_call(plan: Plan) -> Call:
+    """Of the first sample, with inputs of its own."""
+    sample = plan.samples[0] if plan.whole_clips else plan.steps[0].sample
+    return Call(sample.id, decode(sample.inputs))
+
+
+def _flops_g(predictor: Predictor, plan: Plan) -> float | None:
+    import torch
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+    from torch.utils.flop_counter import FlopCounterMode
+
+    with contextlib.ExitStack() as stack:
+        # The counter would leave out fused transformer layers and the CPU's fused attention.
+        stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+        torch.backends.mha.set_fastpath_enabled(False)
+        stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+        counter = stack.enter_context(FlopCounterMode(display=False))
+        (answer,) = call_model(predictor, [first_call(plan)], plan.run.config.seed or 0)
+    flops: int = counter.get_total_flops()
+    return round(flops / 1e9, 3) if flops and answer.error is None else None
+
+
+def _peak_memory_bytes() -> int:
+    """The largest of the process's and the device's peaks so far."""
+    if sys.platform == "win32":
+        import psutil
+
+        peaks = [psutil.Process().memory_info().peak_wset]
+    else:
+        import resource
+
+        peaks = [resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)]
+    if torch := sys.modules.get("torch"):
+        if torch.cuda.is_initialized():
+            peaks += map(torch.cuda.max_memory_allocated, range(torch.cuda.device_count()))
+        elif torch.backends.mps.is_available():
+            peaks.append(torch.mps.driver_allocated_memory())
+    return max(peaks)
+
+
+def _system_card(predictor: Predictor, plan: Plan) -> dict[str, Any]:
+    import psutil
+
+    facts, torch = predictor.facts(), sys.modules.get("torch")
+    gpu = None
+    if torch and torch.cuda.is_initialized():
+        device = str(facts.get("device"))
+        gpu = torch.cuda.get_device_properties(device if device.startswith("cuda") else None)
+    size = _unless_broken(lambda: image_size(decode(plan.steps[0].sample.inputs)))
+    return {
+        "gpu_name": gpu and gpu.name,
+        "gpu_memory_gb": gpu and round(gpu.total_memory / (1 << 30), 1),
+        "gpu_count": torch.cuda.device_count() if torch and gpu else None,
+        "driver_version": gpu and _unless_broken(lambda: Path("/sys/module/nvidia/version").read_text().strip()),
+        "cuda_version": torch.version.cuda if torch and gpu else None,
+        "cpu_name": _unless_broken(_linux_cpu_name) or platform.machine(),
+        "ram_gb": round(psutil.virtual_memory().total / (1 << 30), 1),
+        "os": f"{platform.system()} {platform.release()}",
+        "python_version": platform.python_version(),
+        "pytorch_version": torch and str(torch.__version__),
+        "precision": facts.get("precision"),
+        "batch_size": facts.get("batch_size", predictor.batch_size),
+        "input_resolution": size and f"{size[1]}x{size[0]}",
+    }
+
+
+def _linux_cpu_name() -> str:
+    with Path("/proc/cpuinfo").open() as lines:
+        return next(line for line in lines if line.startswith("model name")).partition(":")[2].strip()
+
+
+def _unless_broken(read: Callable[[], Any]) -> Any:
+    """A fact that cannot be read is unknown, which is no reason to fail a run."""
+    with contextlib.suppress(Exception):
+        return read()
+    return None
