@@ -120,7 +120,7 @@ class RunRecord(msgspec.Struct, kw_only=True):
     sampling: Sampling = msgspec.field(default_factory=Sampling)
     """The unit of the scores' intervals."""
     scenes: dict[str, float | None] = {}
-    """The primary metric on each scene. Empty without scenes, with failed samples, or past 1,000 scenes."""
+    """The primary metric on each scene. Empty without scenes, with failed samples, or past 1,000 (200 if pooled)."""
     unsliced: dict[str, int] = {}
     """Tags with too many values for slices, and how many they have."""
     task_version: int = 1

@@ -1,0 +1,166 @@
+"""How much worse one run's score is than another's on the same samples, or than a fixed number."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from plumbench.contracts import Metric
+from plumbench.record import SceneChange
+from plumbench.statistics.jackknife import MOST_GROUPS, Groups, Tag, frame_series, groups_of, why_no_interval
+from plumbench.statistics.matching import SAVE_AGAIN, NotComparableError, examples
+from plumbench.statistics.scores import Floats, Rows, has_column, is_defined, rows_by_label, scores_on, scores_without
+from plumbench.statistics.stored import StoredRun, rounded
+from plumbench.table import SampleTable
+
+MOST_WORST_SCENES = 5
+
+
+@dataclass
+class Difference:
+    """`before` is a table whose rows match those of `now`, or a limit. Arrays hold a value for each deletion."""
+
+    metric: Metric
+    before: SampleTable | float
+    now: SampleTable
+    rows: Rows
+    scenes: Tag
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.baseline, self.value = self._scores(self.rows)
+        if math.isnan(self.baseline) or math.isnan(self.value):
+            raise NotComparableError("its score is null" + " in the baseline" * (not math.isnan(self.value)))
+        self.worse_by = self._sign * (self.value - self.baseline) + 0.0
+        self.groups: Groups = groups_of(self.scenes, self.rows)
+        self.baselines = self.deletions = np.empty(0)
+        series = None
+        if self.groups.size > 1:
+            self.baselines, self.deletions = self._without(self.groups.labels)
+        if self.groups.sampling.unit == "block":
+            series = frame_series(lambda labels: self._without(labels)[1], len(self.rows), bool(self.metric.pool))
+        self.no_interval = why_no_interval(self.deletions if self.groups.size > 1 else None, series)
+
+    @property
+    def _sign(self) -> int:
+        return 1 if self.metric.better == "lower" else -1
+
+    @property
+    def identical(self) -> bool:
+        """Equal totals alone are not enough, as gains and losses may cancel by chance."""
+        if isinstance(self.before, float) or self.worse_by:
+            return False
+        if self.metric.pool:
+            return not np.nan_to_num(self.deletions).any()
+        return np.array_equal(*(table.values[self.metric.key][self.rows] for table in (self.before, self.now)))
+
+    def _scores(self, rows: Rows) -> tuple[float, float]:
+        before = self.before if isinstance(self.before, float) else scores_on([self.metric], self.before, rows)[0]
+        return float(before), float(scores_on([self.metric], self.now, rows)[0])
+
+    def _without(self, labels: Rows) -> tuple[Floats, Floats]:
+        """The baseline's score, and how much worse the new one is."""
+        now = scores_without([self.metric], self.now, self.rows, labels)[0]
+        if isinstance(self.before, float):
+            before = np.full_like(now, self.before)
+        else:
+            before = scores_without([self.metric], self.before, self.rows, labels)[0]
+        return before, self._sign * (now - before)
+
+    def worst_scenes(self) -> list[SceneChange]:
+        rows = self.rows
+        if self.groups.sampling.unit != "scene":
+            return []
+        if self.metric.pool and self.groups.sampling.count > MOST_GROUPS:
+            # A pooled score for each of thousands of scenes is slow: look in the groups that did the most harm.
+            wanted = max(2, MOST_GROUPS**2 // self.groups.sampling.count)
+            rows = rows[np.isin(self.groups.labels, np.argsort(self.deletions)[:wanted])]
+        changes = []
+        for name, own in zip(self.scenes.names, rows_by_label(rows, self.scenes.codes[rows]), strict=False):
+            if own.size:
+                before, now = self._scores(own)
+                changes.append(SceneChange(name or "(no scene tag)", before, now, self._sign * (now - before)))
+        worse = [change for change in changes if change.worse_by > 0]
+        return sorted(worse, key=lambda change: -change.worse_by)[:MOST_WORST_SCENES]
+
+
+def rows_where(table: SampleTable, where: Mapping[str, str]) -> Rows:
+    chosen = np.ones(len(table), dtype=bool)
+    for tag, wanted in where.items():
+        if tag not in table.tags:
+            raise NotComparableError(f'the data has no tag "{tag}"', f"It has: {', '.join(table.tags) or 'none'}.")
+        chosen &= np.array([value == wanted for value in table.tags[tag]])
+        if not chosen.any():
+            values = sorted({value for value in table.tags[tag] if value is not None})
+            raise NotComparableError("no sample is in this slice", f"Values of {tag}: {', '.join(values[:20])}.")
+    return np.flatnonzero(chosen)
+
+
+def _one_column(metric: Metric, table: SampleTable, ids: list[str]) -> SampleTable:
+    """The metric's column alone, in the order of `ids`, and as precise as a baseline keeps it."""
+    order = list(range(len(ids)))
+    if table.ids != ids:
+        position = {id_: row for row, id_ in enumerate(table.ids)}
+        order = [position[id_] for id_ in ids]
+    if metric.pool:
+        column = table.statistics[metric.pool.key]
+        return SampleTable(ids, statistics={metric.pool.key: [column[row] for row in order]})
+    return SampleTable(ids, values={metric.key: rounded(table.values[metric.key])[order]})
+
+
+def _paired_rows(metric: Metric, before: SampleTable, now: SampleTable, rows: Rows) -> tuple[Rows, list[str]]:
+    """The rows on which the baseline has a value. Where `now` has none, it is given the worst that either has."""
+    had, has = is_defined(metric, before)[rows], is_defined(metric, now)[rows]
+    lost, gained = rows[had & ~has], int((has & ~had).sum())
+    if not had.any():
+        raise NotComparableError("its score is null in the baseline")
+    notes = [f"Left out: {gained} samples on which only the new run has a value."] if gained else []
+    if lost.size:
+        named = examples([now.ids[row] for row in lost.tolist()])
+        if lost.size > gained or metric.pool:
+            raise NotComparableError(
+                f"it has no value on {named} where the baseline has one, and a score over fewer answers can flatter",
+                "Look at those answers, or gate a metric that counts a missing answer as wrong.",
+            )
+        seen = np.concatenate([table.values[metric.key][rows] for table in (before, now)])
+        now.values[metric.key][lost] = worst = np.nanmax(seen) if metric.better == "lower" else np.nanmin(seen)
+        notes.append(
+            f"It has no value on {named} where the baseline has one; each counts as {worst:.4g}, the worst seen."
+        )
+    return rows[had], notes
+
+
+def against_run(metric: Metric, before: StoredRun, now: SampleTable, rows: Rows) -> Difference:
+    """Both runs have the same ids. `rows` and the scenes are those of `now`."""
+    stored = before.record.metrics.get(metric.key)
+    if stored is None or not has_column(metric, before.table):
+        raise NotComparableError("the baseline lacks this metric", SAVE_AGAIN)
+    if (stored.unit, stored.better) != (metric.unit, metric.better):
+        raise NotComparableError(f"in the baseline it is in {stored.unit}, and {stored.better} is better", SAVE_AGAIN)
+    if stored.value is None:
+        raise NotComparableError("its score is null in the baseline")
+    old, new = (_one_column(metric, table, now.ids) for table in (before.table, now))
+    paired, notes = _paired_rows(metric, old, new, rows)
+    difference = Difference(metric, old, new, paired, Tag.of(now, "scene"), notes)
+    # Pooled scores may break ties by the samples' order, so only the same order must give the same number.
+    if len(rows) == len(now) and before.table.ids == now.ids and not _agree(difference.baseline, stored.value, old):
+        raise NotComparableError(
+            f"the baseline says {stored.value:.6g}, but its samples now give {difference.baseline:.6g}: "
+            "the file was edited, or the metric's code has changed",
+            SAVE_AGAIN,
+        )
+    return difference
+
+
+def _agree(recomputed: float, stored: float, column: SampleTable) -> bool:
+    """Within rounding, which for a mean goes by its largest term."""
+    scale = max((np.nanmax(np.abs(values)) for values in column.values.values()), default=abs(stored))
+    return abs(recomputed - stored) <= 1e-6 * scale + 1e-12
+
+
+def against_limit(metric: Metric, limit: float, now: SampleTable, rows: Rows) -> Difference:
+    rows = rows[is_defined(metric, now)[rows]]
+    if not rows.size:
+        raise NotComparableError("its score is null")
+    return Difference(metric, float(limit), now, rows, Tag.of(now, "scene"))

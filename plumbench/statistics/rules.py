@@ -1,0 +1,124 @@
+"""What `--tolerance` says: which scores are gated, on which samples, and how tightly."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from plumbench.contracts import TaskSpec
+from plumbench.errors import ConfigError, suggest
+
+DEFAULT_PERCENT = 1.0
+EVERY_VALUE = "*"
+_LONGEST_RULE = 500
+_FORMS = "Write one of: 2%, absrel=2%, absrel=0.005, 'absrel<=0.08', 'absrel[phase=clutter]=2%', TASK:absrel=2%."
+# Read from the right, since a metric's key may itself hold a sign, as "MRE<0.1" does.
+_AMOUNT = re.compile(
+    r"(?:^|(?P<sign><=|>=|=))\s*(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(?P<percent>%?)$"
+)
+_SLICE = re.compile(r"\[([^\[]*=.*)\]$")
+
+
+@dataclass(frozen=True)
+class Rule:
+    subject: str = ""
+    """METRIC or TASK:METRIC. A task's name, or nothing, means the primary metric."""
+    where: tuple[tuple[str, str], ...] = ()
+    form: Literal["percent", "absolute", "<=", ">="] = "percent"
+    amount: float = DEFAULT_PERCENT
+
+    @property
+    def is_limit(self) -> bool:
+        return self.form in ("<=", ">=")
+
+    @property
+    def scope(self) -> str:
+        tags = ",".join(f"{tag}={value}" for tag, value in self.where)
+        return f"{self.subject}[{tags}]" if tags else self.subject
+
+    def __str__(self) -> str:
+        return f"{self.scope}{self.form if self.is_limit else '='}{self.amount:.12g}{'%' * (self.form == 'percent')}"
+
+    def key_in(self, task: str, keys: Iterable[str], primary: str) -> str | None:
+        """The metric that it means in this task, if any."""
+        if self.subject in ("", task):
+            return primary
+        return next((key for key in keys if self.subject in (key, f"{task}:{key}")), None)
+
+
+def parse_rule(text: str) -> Rule:
+    def refuse(why: str, hint: str = _FORMS) -> ConfigError:
+        return ConfigError(f'--tolerance "{text[:_LONGEST_RULE]}": {why}.', hint)
+
+    rest, rule = text.strip(), Rule()
+    if not 0 < len(rest) <= _LONGEST_RULE:
+        raise refuse(f"expected a rule of 1 to {_LONGEST_RULE} characters")
+    if found := _AMOUNT.search(rest):
+        rest, sign, amount = rest[: found.start()].strip(), found["sign"], float(found["number"])
+        if not math.isfinite(amount):
+            raise refuse("the number is too large")
+        if sign in ("<=", ">="):
+            if found["percent"]:
+                raise refuse("a limit is in the metric's own unit, not in percent")
+            rule = Rule(form="<=" if sign == "<=" else ">=", amount=amount)
+        elif amount < 0:
+            raise refuse("a tolerance cannot be below 0")
+        elif not sign and not found["percent"] and amount:
+            raise refuse("a bare number could be relative or absolute")
+        else:
+            rule = Rule(form="percent" if found["percent"] else "absolute", amount=amount)
+    where: list[tuple[str, str]] = []
+    if found := _SLICE.search(rest):
+        rest = rest[: found.start()].strip()
+        for tag, _, value in (part.partition("=") for part in re.split(r",(?=[^,]*=)", found[1])):
+            where.append((tag.strip(), value.strip()))
+        if not all(map(all, where)) or len(dict(where)) < len(where):
+            raise refuse("a slice is [TAG=VALUE] or [TAG=VALUE,OTHER=VALUE]")
+    return dataclasses.replace(rule, subject=rest, where=tuple(sorted(where)))
+
+
+def require_known(rule: Rule, tasks: Sequence[TaskSpec]) -> None:
+    """A rule that fits no task would silently gate nothing."""
+    keys = {task: rule.key_in(task.name, (m.key for m in task.metrics), task.primary_metric) for task in tasks}
+    metrics = [task.metric(key) for task, key in keys.items() if key]
+    if not metrics:
+        known = {metric.key for task in tasks for metric in task.metrics}
+        raise ConfigError(
+            f'--tolerance: no selected task has a metric "{rule.subject}".', f"{suggest(rule.subject, known)}\n{_FORMS}"
+        )
+    for metric in metrics:
+        if rule.is_limit and rule.form != (sign := "<=" if metric.better == "lower" else ">="):
+            raise ConfigError(f'--tolerance "{rule}": {metric.better} {metric.key} is better.', f"Write {sign}.")
+
+
+def rules_for(
+    rules: Sequence[Rule], task: str, keys: Sequence[str], primary: str, tags: Mapping[str, Sequence[str | None]]
+) -> list[Rule]:
+    """One run's gates, each with a metric's key as its subject. Of two on one score, the more specific holds."""
+
+    def specificity(rule: Rule) -> tuple[bool, bool, bool]:
+        names_task = rule.subject == task or rule.subject.startswith(f"{task}:")
+        return EVERY_VALUE not in dict(rule.where).values(), names_task, rule.subject not in ("", task)
+
+    chosen = {}
+    for rule in sorted([Rule(), *rules], key=specificity):
+        if key := rule.key_in(task, keys, primary):
+            for where in _expanded(rule.where, tags):
+                chosen[key, where, rule.is_limit] = dataclasses.replace(rule, subject=key, where=where)
+    return sorted(chosen.values(), key=lambda rule: (rule.subject != primary, bool(rule.where)))
+
+
+def _expanded(
+    where: tuple[tuple[str, str], ...], tags: Mapping[str, Sequence[str | None]]
+) -> list[tuple[tuple[str, str], ...]]:
+    """`[phase=*]` is one slice for each phase. A slice that matches nothing is kept, and fails."""
+    if EVERY_VALUE not in dict(where).values() or any(tag not in tags for tag, _ in where):
+        return [where]
+    found = []
+    for values in dict.fromkeys(zip(*(tags[tag] for tag, _ in where), strict=True)):
+        pairs = list(zip(where, values, strict=True))
+        if all(value is not None and wanted in (EVERY_VALUE, value) for (_, wanted), value in pairs):
+            found.append(tuple((tag, str(value)) for (tag, _), value in pairs))
+    return found or [where]
