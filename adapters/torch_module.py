@@ -45,7 +45,15 @@ class TorchPredictor(Predictor):
 
     def facts(self) -> dict[str, Any]:
         precision = str(self.dtype).removeprefix("torch.")
-        return {"device": str(self.device), "precision": precision, "batch_size": self._fitting}
+        return {
+            "device": str(self.device),
+            "device_name": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else None,
+            "precision": precision,
+            "batch_size": self._fitting,
+            "deterministic_algorithms": torch.are_deterministic_algorithms_enabled(),
+            "cudnn_benchmark": torch.backends.cudnn.benchmark,
+            "float32_matmul_precision": torch.get_float32_matmul_precision(),
+        }
 
     def close(self) -> None:
         self.torch_module = None

@@ -20,4 +20,5 @@ def __getattr__(name: str) -> Any:
 
 _FUNCTIONS = (
     "download_split", "get_task_spec", "model", "reduced", "register_metric", "register_task", "unregister_task",
+    "like_truth", "load_tasks_from",
 )  # fmt: skip

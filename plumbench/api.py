@@ -4,19 +4,32 @@ import dataclasses
 
 from plumbench.config import RunConfig
 from plumbench.contracts import TaskSpec
+from plumbench.contracts.task import SharedRun
 from plumbench.errors import ConfigError
 from plumbench.record import RunOutcome
-from plumbench.registry import load_tasks_from
+from plumbench.registry import all_tasks, load_tasks_from
 from plumbench.reports.publish import publish, require_writable
 from plumbench.runner.matrix import plan_runs
 from plumbench.runner.session import Session, new_session_id
 from plumbench.statistics.gates import check_gate_options
 
 
+def _with_added_metrics(task: TaskSpec, config: RunConfig) -> TaskSpec:
+    """A spec is frozen, so it lacks what `tasks_from`, or the task that swapped its runner, has registered since."""
+    was_registered = task in all_tasks()
+    load_tasks_from(config.tasks_from or ())
+    current = next((other for other in all_tasks() if other.name == task.name), task)
+    if not was_registered and isinstance(current.run, SharedRun):
+        return task
+    known = {metric.key for metric in task.metrics}
+    added = [metric for metric in current.metrics if metric.key not in known]
+    return dataclasses.replace(task, metrics=(*task.metrics, *added)) if added else task
+
+
 def run_task(task: TaskSpec, config: RunConfig) -> RunOutcome:
     """Failed samples and gates are in the result. What stops the whole run is raised, after the report is written."""
     config = dataclasses.replace(config.resolved(), task=())
-    load_tasks_from(config.tasks_from or ())
+    task = _with_added_metrics(task, config)
     if not config.model and task.baselines:
         config = dataclasses.replace(config, model=(next(iter(task.baselines)),))
     runs = plan_runs(config, [task])

@@ -61,7 +61,7 @@ class RunConfig:
         "demo (default), rpx, a name from plumbench.toml, hf://datasets/ORG/NAME@REV, a manifest or a folder",
         "DATA",
         form="many",
-        default=("demo",),
+        default=(),
     )
     task: Sequence[str] | None = _option(
         "a task's name, or a pattern such as '*_depth'", "TASK", form="many", default=()

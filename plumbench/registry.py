@@ -1,14 +1,18 @@
 """The tasks that plumbench knows: the built-in ones, installed ones, and those of `--tasks-from`."""
 
+import contextlib
 import dataclasses
-import functools
 import importlib.metadata
+<<<<<<< ours
 import os
 from collections.abc import Iterable
+=======
+from collections.abc import Iterable, Iterator
+>>>>>>> theirs
 from pathlib import Path
 
 from plumbench.contracts import Metric, TaskSpec
-from plumbench.discovery import import_file, modules_of
+from plumbench.discovery import import_once, modules_of
 from plumbench.errors import ConfigError, PlumbenchError, suggest
 
 ENTRY_POINT_GROUP = "plumbench.tasks"
@@ -24,7 +28,8 @@ def _discover() -> None:
         _discovery_started = True  # first, as the modules call register_task
         modules_of("plumbench.tasks")
         for entry_point in importlib.metadata.entry_points(group=ENTRY_POINT_GROUP):
-            entry_point.load()
+            with _blaming(f'the installed tasks "{entry_point.value}"'):
+                entry_point.load()
 
 
 def register_task(spec: TaskSpec) -> TaskSpec:
@@ -76,7 +81,8 @@ def load_tasks_from(paths: Iterable[str | os.PathLike[str]]) -> None:
             for file in sorted(path.glob("[!._]*.py")) if path.is_dir() else [path]:
                 # Other files of a folder are helpers, or hooks of YAML tasks, which listing must not run.
                 if file == path or any(call in file.read_bytes() for call in (b"register_task", b"register_metric")):
-                    _run_task_file(file)
+                    with _blaming(f'"{file}"'):
+                        import_once(file)
         for module in modules_of("plumbench.tasks"):
             if hasattr(module, "tasks_in"):
                 for spec in module.tasks_in(path):
@@ -84,13 +90,13 @@ def load_tasks_from(paths: Iterable[str | os.PathLike[str]]) -> None:
         _loaded_paths.add(path)
 
 
-@functools.cache
-def _run_task_file(file: Path) -> None:
+@contextlib.contextmanager
+def _blaming(where: str) -> Iterator[None]:
     try:
-        import_file(file)
+        yield
     except PlumbenchError as error:
-        raise ConfigError(f'In "{file}": {error.message}', error.hint) from error
-    except Exception as error:
+        raise ConfigError(f"In {where}: {error.message}", error.hint) from error
+    except (Exception, SystemExit) as error:  # sys.exit(0) in a task file must not end the command as a success
         raise ConfigError(
-            f'"{file}" raised {type(error).__name__}: {error}', "Run it with Python to see the traceback."
+            f"Loading {where} raised {type(error).__name__}: {error}", "Run it with Python to see the traceback."
         ) from error

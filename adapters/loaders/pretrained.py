@@ -1,4 +1,4 @@
-"""transformers checkpoints, by Hub id or folder. Collection reads their config.json, and nothing more."""
+"""transformers checkpoints, by Hub id or folder. Collection reads their configuration, and no weights."""
 
 import importlib.metadata
 import importlib.util
@@ -14,6 +14,7 @@ from plumbench.contracts import Declaration, LoadContext, Model, ModelSpec, Pred
 from plumbench.discovery import modules_of
 from plumbench.errors import ModelError, import_extra, suggest
 from plumbench.fixtures.files import JsonFile
+from plumbench.redaction import redact
 
 PRIORITY = 90
 _HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(\S+))?")
@@ -31,6 +32,11 @@ class Checkpoint:
     def require_known_options(self, *known: str) -> None:
         for name in self.options.keys() - set(known):
             raise ModelError(f'--model-option: this checkpoint has no option "{name}".', suggest(name, known))
+
+    def read_json(self, name: str) -> Any:
+        """Another small file of the checkpoint, or None if it has none."""
+        path = _hub_file(self.location, name, self.commit) if self.commit else Path(self.location, name)
+        return JsonFile(path).load() if path and path.is_file() else None
 
     def load_network(self, auto_class: Any) -> Any:
         """In the checkpoint's own precision. Weights that are absent are an error, not a random start."""
@@ -70,23 +76,39 @@ class PretrainedModel(Model):
 def _family_of(checkpoint: Checkpoint) -> tuple[ModuleType, Declaration]:
     for family in modules_of("plumbench.adapters.checkpoints"):
         if declaration := family.declare(checkpoint.config):
-            return family, declaration.updated({"revision": checkpoint.commit})
+            traits = family.traits(checkpoint) if hasattr(family, "traits") else {}
+            return family, declaration.updated({**traits, "revision": checkpoint.commit})
     raise ModelError(
         f'"{checkpoint.location}" is a {checkpoint.config.get("architectures")}, for which there is no adapter.',
         "Wrap it in a function, and pass --model=FILE.py:NAME.",
     )
 
 
-def _from_hub(spec: ModelSpec, repo: str, revision: str | None) -> Checkpoint:
-    from huggingface_hub import hf_hub_download
+def _hub_file(repo: str, name: str, revision: str | None) -> Path | None:
+    """None if the repository has no such file. With a commit hash, a warm cache answers without a request."""
+    from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import RemoteEntryNotFoundError
 
     try:
-        path = Path(hf_hub_download(repo, "config.json", revision=revision))
-    except (OSError, ValueError) as error:
+        if (
+            re.fullmatch("[0-9a-f]{40}", revision or "")
+            and try_to_load_from_cache(repo, name, revision=revision) is _CACHED_NO_EXIST
+        ):
+            return None
+        return Path(hf_hub_download(repo, name, revision=revision))
+    except RemoteEntryNotFoundError:
+        return None
+    except Exception as error:  # the client passes on its HTTP library's errors too
+        cause = redact(str(error).strip().partition("\n")[0])
         raise ModelError(
-            f"--model={spec.name}: there is no such folder, and the Hub gave: {str(error).splitlines()[0]}",
+            f'Model "{repo}": there is no such folder, and the Hub gave {type(error).__name__}: {cause}',
             "Check the name and the connection. A gated or private model needs `hf auth login`.",
         ) from error
+
+
+def _from_hub(spec: ModelSpec, repo: str, revision: str | None) -> Checkpoint:
+    if (path := _hub_file(repo, "config.json", revision)) is None:
+        raise ModelError(f'"{repo}" has no config.json.', "Load it in a Python file, and pass --model=FILE.py:NAME.")
     # The cache keeps each file in a folder that is named after its commit.
     return Checkpoint(repo, path.parent.name, JsonFile(path).load(), spec.options)
 

@@ -77,8 +77,8 @@ class SavedPredictions(Model):
     def load(self, context: LoadContext) -> Predictor:
         return _Echo()
 
-    def outputs(self, scorer: Scorer, samples: Sequence[Sample]) -> Mapping[str, Any]:
-        """Raw outputs, or references to them, by sample or frame id. `samples` is the whole data, before any limit."""
+    def outputs(self, scorer: Scorer, samples: Sequence[Sample], whole: bool) -> Mapping[str, Any]:
+        """Raw outputs, or references to them, by sample or frame id. Unless `samples` is the `whole` data, more may exist."""
         if self._index:
             return {
                 id_: self._file(scorer, str(self.path / Path(name).name)) for id_, name in self._index.files.items()
@@ -87,7 +87,7 @@ class SavedPredictions(Model):
             return own
         ids = [frame.id for sample in samples for frame in sample.frames or (sample,)]
         if not self.path.is_dir():
-            return self._lines(set(ids))
+            return self._lines(set(ids) if whole else None)
         problems: list[str] = []
         files = files_by_stem(self.path, (*PICTURE_SUFFIXES, ".npy", ".pfm", ".json"), problems)
         if problems:
@@ -99,7 +99,7 @@ class SavedPredictions(Model):
         readers = {".npy": ArrayFile, ".json": JsonFile, ".msgpack": PackedFile}
         return readers.get(Path(path).suffix.lower(), scorer.prediction_file)(LocalFile(path))
 
-    def _lines(self, ids: set[str]) -> dict[str, Any]:
+    def _lines(self, ids: set[str] | None) -> dict[str, Any]:
         outputs: dict[str, Any] = {}
         for number, line in enumerate(LocalFile(self.path).read().splitlines(), 1):
             if not line.strip(b"\xef\xbb\xbf \t"):
@@ -109,7 +109,7 @@ class SavedPredictions(Model):
                 row = json.loads(line)
                 if not isinstance(row, dict) or not {"id", "prediction"} <= row.keys():
                     raise ValueError('expected {"id": ..., "prediction": ...}')
-            if (id_ := str(row["id"])) in outputs or id_ not in ids:
+            if (id_ := str(row["id"])) in outputs or (ids is not None and id_ not in ids):
                 cause = "is repeated" if id_ in outputs else "is not in the data"
                 raise DataError(f'"{where}": the id "{id_}" {cause}.', "Give one line for each sample of this data.")
             outputs[id_] = row["prediction"]

@@ -45,6 +45,8 @@ class DataSpec:
     split: str | None = None
     depth_scale: float | None = None
     protocol: str | None = None
+    given: bool = True
+    """False where "demo" only stands in for a missing `--data`."""
 
     @property
     def path(self) -> Path:

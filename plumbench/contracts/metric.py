@@ -60,6 +60,7 @@ class Metric:
     `function(prediction, truth, **options)` gives a sample's value, or None where the truth leaves it
     undefined; the score is their mean. With `finish`, it gives counts instead, which are added up and
     passed to `finish`. Without a function, the task's scorer gives the value, or the statistics of `pool`.
+    A further parameter that is named after one of the task's options gets that option's value.
     """
 
     function: Callable[..., Any] | None = None

@@ -109,7 +109,7 @@ class Scorer:
 
     def perfect_output(self, sample: Decoded) -> Any:
         """The raw output that earns the best score, for `plumbench check`."""
-        return sample.truth
+        return self.task.perfect_output(sample.truth) if self.task.perfect_output else sample.truth
 
     def read_predictions(self, path: Path, samples: Sequence[Sample]) -> Mapping[str, Any] | None:
         """Read a format of this task's own: raw outputs, or references to them, by sample or frame id.

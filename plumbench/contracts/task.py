@@ -54,6 +54,8 @@ class TaskSpec:
     required_modalities: Sequence[str] = ()
     """Default: `inputs` and `truth`. "boxes|mask" is met by either."""
     optional_modalities: Sequence[str] = ()
+    data_hint: str = ""
+    """How to bring data, for the error when none serves the task."""
     load: Callable[[Path], Iterable[Sample]] | None = None
     """A loader of the task's own, for the file or folder that `--data` names."""
     source: Callable[[DataSpec], DataSource | None] | None = None
@@ -70,6 +72,8 @@ class TaskSpec:
     scorer: type[Scorer] = Scorer
     validate: Callable[[Any, Any], Any] | None = None
     draw: Callable[[Any, Decoded], Sequence[Panel]] | None = None
+    perfect_output: Callable[[Any], Any] | None = None
+    """From a truth to the raw output that earns the best score, for `plumbench check`. Default: the truth itself."""
     examples: Sequence[WorkedExample] = ()
     rank_by: str = ""
     """The per-sample metric by which the worst samples are chosen. Default: the first, the primary if it is one."""

@@ -114,7 +114,8 @@ def _require_named_tasks(config: RunConfig, runs: Sequence[Run]) -> None:
 
 def _needs(task: TaskSpec) -> str:
     data = "its own data folder" if task.load and not task.truth else " and ".join(task.required_modalities)
-    return f"{task.name} needs {data.replace('|', ' or ')}, and a model of kind {' or '.join(task.model_kinds)}"
+    kinds = " or ".join(task.model_kinds)
+    return f"{task.name} needs {data.replace('|', ' or ')}, and a model of kind {kinds}. {task.data_hint}".strip()
 
 
 def _has_protocol(task: TaskSpec, name: str) -> bool:
@@ -132,6 +133,8 @@ def _base(config: RunConfig, option: str) -> Path:
 
 
 def _data_specs(config: RunConfig) -> Iterator[DataSpec]:
+    if not config.data:
+        yield DataSpec("demo", "demo", split=config.split, given=False)
     for name in dict.fromkeys(map(os.fspath, config.data)):
         if named := config.datasets.get(name):
             if named.protocol:

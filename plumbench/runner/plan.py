@@ -78,7 +78,11 @@ def make_plan(run: Run, progress: ProgressCallback) -> Plan:
     problems = dataset.problems
     problems += _repeated_ids(samples)
     available = len(samples)
-    saved = run.model.outputs(run.scorer, samples) if isinstance(run.model, SavedPredictions) else None
+    saved = (
+        run.model.outputs(run.scorer, samples, not run.config.limit)
+        if isinstance(run.model, SavedPredictions)
+        else None
+    )
     positions = spread(samples, run.config.limit or available)
     if run.config.shard and positions:
         positions = positions_of_part(run, samples, positions)

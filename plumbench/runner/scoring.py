@@ -1,6 +1,7 @@
 """From one raw output to one sample's values, with the checks that hold for every task."""
 
 import copy
+import inspect
 import math
 import numbers
 import sys
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from plumbench.contracts import Decoded, Sample, Scored, Scorer, Values
+from plumbench.contracts import Decoded, Metric, Sample, Scored, Scorer, Values
 from plumbench.errors import Excluded, PlumbenchError, PredictionError
 from plumbench.redaction import redact
 
@@ -45,6 +46,12 @@ def describe_error(error: BaseException, options: Mapping[str, Any] | None = Non
     return redact(text, options)[:MAX_ERROR_LENGTH].encode(errors="replace").decode()
 
 
+def _keywords(metric: Metric, task_options: Mapping[str, Any]) -> dict[str, Any]:
+    """The metric's own options, and those of the task that its function names after the prediction and the truth."""
+    named = list(inspect.signature(metric.function).parameters)[2:] if task_options and metric.function else []
+    return {**{name: task_options[name] for name in named if name in task_options}, **metric.options}
+
+
 class Judge:
     """A task's scorer, metric functions and readiness hooks, applied together."""
 
@@ -53,6 +60,7 @@ class Judge:
         self.metrics = scorer.metrics()
         self.pools = {metric.pool.key: metric.pool for metric in self.metrics if metric.pool}
         self._with_function = [metric for metric in self.metrics if metric.function]
+        self._keywords = {metric.key: _keywords(metric, scorer.settings.options) for metric in self._with_function}
 
     def measure(self, prediction: Any, sample: Decoded, fit: Any = None) -> tuple[Scored, Values]:
         """Align a validated prediction and score it."""
@@ -61,7 +69,7 @@ class Judge:
         values = {**notes, **measured, "flags": [*notes.get("flags", ()), *measured.get("flags", ())]}
         for metric in self._with_function:
             assert metric.function is not None
-            value = metric.function(prediction, sample.truth, **metric.options)
+            value = metric.function(prediction, sample.truth, **self._keywords[metric.key])
             values[metric.pool.key if metric.pool else metric.key] = value
         if not self.scorer.scores_clips:
             self.require_defined(values)

@@ -55,7 +55,7 @@ class Session:
         self.config, self.id, self.workers = config, session_id, workers
         self.folder = cache_root() / "sessions" / session_id
         self.models = ModelSlot(LoadContext(config.device or "auto", config.batch_size, worker), config.seed or 0)
-        self.errors: dict[Run, Exception] = {}
+        self.errors: dict[Run, BaseException] = {}
         """What stopped whole runs in this process."""
         self._records: dict[Run, RunRecord] = {}
 
@@ -79,7 +79,7 @@ class Session:
         self.models.release()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _note(self, run: Run, error: Exception) -> str:
+    def _note(self, run: Run, error: BaseException) -> str:
         return describe_error(self.errors.setdefault(run, error), run.model.spec.options)
 
     def _produce(self, run: Run, predict: bool) -> RunRecord:
@@ -103,7 +103,7 @@ class Session:
                     record, table = self._run_swapped(run)
                 elif not shared_path:
                     record.status = "incomplete"
-            except Exception as caught:
+            except (Exception, SystemExit) as caught:  # sys.exit(0) in a swapped runner is no success
                 record.status, record.error = "failed", self._note(run, caught)
             apply_gates(record, table, run.scorer.metrics(), self.config)
             with contextlib.suppress(PlumbenchError):
@@ -170,11 +170,12 @@ class Session:
         """A task's own runner gets a config for this run alone. Its files are adopted, and the gate is ours."""
         self.models.release()
         scratch = self.folder / "swapped" / run.slug
+        data = run.source.spec
         named = run.model.spec.name in self.config.models
         config = dataclasses.replace(
             self.config,
             model=run.model.spec.name if named else self._given_model(run),
-            data=run.source.spec.name if run.source.spec.name in self.config.datasets else run.source.spec.location,
+            data=(data.name if data.name in self.config.datasets else data.location) if data.given else (),
             task=(run.task.name,),
             report_dir=scratch,
             baseline=None,
@@ -182,12 +183,13 @@ class Session:
             tolerance=(),
             from_file=self.config.from_file | {"set", "split"},
         )
-        record, _, paths = run.task.run(config)
-        if not isinstance(record, RunRecord):
+        outcome = run.task.run(config)
+        if not (isinstance(outcome, tuple) and len(outcome) == 3 and isinstance(outcome[0], RunRecord)):
             raise ConfigError(
-                f'The runner of "{run.task.name}" returned a {type(record).__name__} as its result.',
+                f'The runner of "{run.task.name}" returned {outcome!r:.80}.',
                 "Return (result, readiness, paths), as the original runner does.",
             )
+        record, _, paths = outcome
         record = msgspec.structs.replace(record, samples=None)
         if SAMPLES_FILE not in paths:
             return record, None
