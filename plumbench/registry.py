@@ -3,12 +3,8 @@
 import contextlib
 import dataclasses
 import importlib.metadata
-<<<<<<< ours
 import os
-from collections.abc import Iterable
-=======
 from collections.abc import Iterable, Iterator
->>>>>>> theirs
 from pathlib import Path
 
 from plumbench.contracts import Metric, TaskSpec
