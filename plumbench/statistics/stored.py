@@ -141,7 +141,7 @@ def open_results(path: Path) -> list[StoredRun]:
         stat = path.stat()
         if stat.st_size > MOST_BYTES:
             raise ValueError(f"it is larger than {MOST_BYTES >> 20} MB")
-        return _opened(path.absolute(), (stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
+        return _opened(path, (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
     except FileNotFoundError as error:
         raise ConfigError(f'There is no baseline or report "{path}".', _SAVE_HINT) from error
     except _UNREADABLE as error:

@@ -1,0 +1,45 @@
+"""Compare reports or baselines: a leaderboard with ties marked, and for two runs their paired differences.
+
+Runs share a table only if they have the same task, protocol and samples. It gates nothing: see `bench --baseline`.
+"""
+
+import argparse
+import os
+from pathlib import Path
+
+from plumbench.config import OPTIONS, RunConfig, argparse_arguments
+from plumbench.errors import ConfigError
+
+PRIORITY = 30
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("results", nargs="+", type=Path, metavar="PATH", help="a baseline, a report.json or its folder")
+    parser.add_argument(
+        "--metric", action="append", metavar="KEY", help="show only these; the first ranks (default: the primary ranks)"
+    )
+    parser.add_argument("--markdown", type=Path, metavar="PATH", help="also write it as Markdown")
+    parser.add_argument("--html", type=Path, metavar="PATH", help="also write it as one self-contained page")
+    parser.add_argument("--tasks-from", **argparse_arguments(OPTIONS["tasks_from"]))
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from plumbench.disk import write_atomically
+    from plumbench.registry import load_tasks_from
+    from plumbench.reports.comparison import comparison_html, comparison_markdown, comparison_text
+    from plumbench.statistics.comparison import compare
+    from plumbench.statistics.stored import open_results
+
+    load_tasks_from(RunConfig(tasks_from=arguments.tasks_from).resolved().tasks_from or ())
+    runs = [run for path in dict.fromkeys(arguments.results) for run in open_results(path)]
+    outputs = [(arguments.markdown, comparison_markdown), (arguments.html, comparison_html)]
+    inputs = {os.path.realpath(run.path) for run in runs}
+    for path, _ in outputs:
+        if path and os.path.realpath(path) in inputs:
+            raise ConfigError(f'"{path}" is one of the files to compare.', "Write the comparison to another file.")
+    comparison = compare(runs, arguments.metric or ())
+    print(comparison_text(comparison), end="")
+    for path, render in outputs:
+        if path:
+            write_atomically(path, render(comparison).encode())
+    return 0
