@@ -1,0 +1,142 @@
+"""Frames and pairs, from records that are either."""
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plumbench.contracts import Dataset, Record, Source, cell_of, decode
+from plumbench.contracts.progress import no_progress
+from plumbench.errors import DataError
+from plumbench.fixtures.files import FileRef, ImageFile
+from plumbench.fixtures.manifest import PHASES
+from plumbench.metrics.pose import Floats, is_rigid, relative_pose
+
+_OF_A = {"rgb": "rgb", "pose": "pose_a", "depth": "depth", "intrinsics": "intrinsics"}
+_OF_B = {"rgb": "rgb_b", "pose": "pose_b", "depth": "depth_b", "intrinsics": "intrinsics"}
+_PER_FRAME_TAGS = ("frame_idx_b", "frame_b")
+_REMEMBERED_PICTURES = 24
+_LARGEST_REMEMBERED_FILE = 4_000_000
+
+
+@dataclass
+class Pair:
+    """`a` and `b` are the frames' fields. `numbers` is None where a manifest does not give them."""
+
+    id: str
+    a: Mapping[str, Any]
+    b: Mapping[str, Any]
+    tags: Mapping[str, str]
+    numbers: tuple[int, int] | None
+    given: Mapping[str, Any] = field(default_factory=dict)
+    """The fields of the manifest's entry, if it has one."""
+    chain: tuple[str, int, int] | None = None
+    """The chain's name, the step, and the number of steps."""
+
+    def inputs(self) -> dict[str, Any]:
+        pictures = {"rgb": self.a["rgb"], "rgb_b": self.b["rgb"]}
+        return {key: PairedPicture(ref.source) if type(ref) is ImageFile else ref for key, ref in pictures.items()}
+
+
+@dataclass
+class Capture:
+    """The frames of one cell or clip, by number. Their poses share a world frame."""
+
+    name: str
+    tags: Mapping[str, str]
+    frames: dict[int, Mapping[str, Any]] = field(default_factory=dict)
+    listed: list[Pair] = field(default_factory=list)
+    """The pairs that a manifest gives."""
+    poses: dict[int, Floats] = field(default_factory=dict)
+    """The usable ones, after `load_poses`."""
+
+    def pair(self, a: int, b: int, label: str = "", **tags: str) -> Pair:
+        name = "__".join(filter(None, (self.name, label, f"{a:05}", f"{b:05}")))
+        return Pair(name, self.frames[a], self.frames[b], {**self.tags, **tags}, (a, b))
+
+
+class PairedPicture(ImageFile):
+    """Most frames are in two pairs that lie close together, so the last few are remembered by their bytes."""
+
+    def parse(self, data: bytes) -> NDArray[np.uint8]:
+        return _remembered(data).copy() if len(data) <= _LARGEST_REMEMBERED_FILE else super().parse(data)
+
+
+@functools.lru_cache(_REMEMBERED_PICTURES)
+def _remembered(data: bytes) -> NDArray[np.uint8]:
+    return ImageFile("").parse(data)
+
+
+def captures_of(dataset: Dataset, needs: Sequence[str], labelled_by: str = "") -> list[Capture]:
+    """`needs` are the fields of each frame, unless a pair has `labelled_by`. Ego captures have no poses to pair."""
+    grouped: dict[tuple[Any, ...], list[Record]] = {}
+    for record in dataset.records:
+        if record.tags.get("view") != "ego" or "rgb_b" in record.fields:
+            grouped.setdefault((*cell_of(record.tags), record.fields.get("clip")), []).append(record)
+    captures = []
+    for (scene, phase, view, clip), records in grouped.items():
+        name = clip or "__".join(filter(None, (scene, str(PHASES.index(phase)) if phase in PHASES else phase, view)))
+        shared = {key: tag for key, tag in records[0].tags.items() if all(r.tags.get(key) == tag for r in records)}
+        captures.append(capture := Capture(name, {k: tag for k, tag in shared.items() if k not in _PER_FRAME_TAGS}))
+        # A tracker drops out now and then. Those pairs are counted as excluded, but no pose at all is a mistake.
+        of_frames = [need for need in needs if need != "pose" or all("pose" not in r.fields for r in records)]
+        for position, record in enumerate(records):
+            fields = record.fields
+            is_pair = any(key in fields for key in ("rgb_b", "pose_a", "pose_b", labelled_by))
+            own = ["rgb"] if labelled_by in fields else needs
+            wanted = dict.fromkeys(names[need] for need in own for names in (_OF_A, _OF_B)) if is_pair else of_frames
+            if lacking := [name for name in wanted if name not in fields]:
+                dataset.problems.append(f'sample "{record.id}" has no {" and no ".join(lacking)}')
+            elif is_pair:
+                _add_pair(capture, record)
+            elif capture.frames.setdefault(number := fields.get("frame", position), fields) is not fields:
+                dataset.problems.append(f'sample "{record.id}" repeats frame number {number} of its capture')
+    return captures
+
+
+def _add_pair(capture: Capture, record: Record) -> None:
+    fields = record.fields
+    a, b = ({key: fields[name] for key, name in names.items() if name in fields} for names in (_OF_A, _OF_B))
+    later = next((record.tags[key] for key in _PER_FRAME_TAGS if key in record.tags), "")
+    numbers = (fields["frame"], int(later)) if "frame" in fields and later.isdecimal() else None
+    tags = {key: tag for key, tag in record.tags.items() if key not in _PER_FRAME_TAGS}
+    capture.listed.append(Pair(record.id, a, b, tags, numbers, fields))
+    if numbers:
+        capture.frames.update(zip(numbers, (a, b), strict=True))
+
+
+def load_poses(captures: Iterable[Capture], problems: list[str]) -> None:
+    """For the lists that choose pairs by their motion. Poses are small, and nothing else is read."""
+    posed = [(c, number, frame["pose"]) for c in captures for number, frame in c.frames.items() if "pose" in frame]
+    by_type: dict[type[Source], list[Source]] = {}
+    for source in (pose.source for _, _, pose in posed if isinstance(pose, FileRef)):
+        by_type.setdefault(type(source), []).append(source)
+    for kind, sources in by_type.items():
+        kind.prepare(sources, no_progress)
+    for capture, number, reference in posed:
+        try:
+            if np.isfinite(pose := decode(reference)).all():
+                capture.poses[number] = _rigid(pose)
+        except DataError as error:
+            problems.append(f'frame {number} of "{capture.name}": {error.message}')
+
+
+def _rigid(pose: Floats) -> Floats:
+    if not is_rigid(pose):
+        raise DataError("The true pose is not a rotation with a translation.", "Give world-from-camera matrices.")
+    return pose
+
+
+def true_motion(world_from_a: Floats | None, world_from_b: Floats | None) -> Floats | None:
+    """`a_from_b`, or None where tracking was lost, which datasets write as NaN or infinity."""
+    if world_from_a is None or world_from_b is None or not np.isfinite([world_from_a, world_from_b]).all():
+        return None
+    return relative_pose(_rigid(world_from_a), _rigid(world_from_b))
+
+
+def apart(numbers: Iterable[int], gap: int) -> Iterator[tuple[int, int]]:
+    present = set(numbers)
+    return ((number, number + gap) for number in sorted(present) if number + gap in present)
