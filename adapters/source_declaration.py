@@ -28,6 +28,15 @@ def declaration_in_source(source: bytes, name: str) -> Declaration | None:
     return None
 
 
+def needed_parameters(source: bytes, name: str) -> set[str]:
+    """Those without a default, if `name` is a plain function."""
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.FunctionDef) and node.name == name:
+            parameters = [*node.args.posonlyargs, *node.args.args]
+            return {parameter.arg for parameter in parameters[: len(parameters) - len(node.args.defaults)]}
+    return set()
+
+
 def _names_bound(statement: ast.stmt) -> set[str]:
     if isinstance(statement, ast.FunctionDef | ast.ClassDef):
         return {statement.name}

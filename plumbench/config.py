@@ -104,6 +104,7 @@ class RunConfig:
     no_pictures: bool | None = _option(
         "leave samples' pictures out of the report and cache", form="flag", default=False
     )
+    count_flops: bool | None = _option("count a torch model's FLOPs, with one more call", form="flag", default=False)
     shard: str | None = _option("run part I of N, from 1; `plumbench merge` joins the parts", "I/N")
     ray: str | None = _option("run on a Ray cluster: its address, auto or local", "ADDRESS")
 

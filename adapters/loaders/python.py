@@ -11,7 +11,7 @@ from typing import Any
 
 from plumbench.adapters.callables import predictor_of
 from plumbench.adapters.declare import Declared, declaration_of
-from plumbench.adapters.source_declaration import declaration_in_source
+from plumbench.adapters.source_declaration import declaration_in_source, needed_parameters
 from plumbench.adapters.weights import checkpoint_digest
 from plumbench.code_digest import code_digest, file_and_neighbours_digest
 from plumbench.contracts import LoadContext, Model, ModelSpec, Predictor
@@ -32,6 +32,18 @@ class ObjectModel(Model):
         return code_digest(target, values=False) + (
             checkpoint_digest(self.spec.base / checkpoint) if checkpoint else ""
         )
+
+    def fewest_inputs(self) -> int:
+        try:
+            parameters = inspect.signature(getattr(self.spec.target, "predict", self.spec.target)).parameters.values()
+        except (TypeError, ValueError):
+            return 0
+        needed = {
+            p.name
+            for p in parameters
+            if p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
+        }
+        return len(needed - self.spec.options.keys())
 
     def load(self, context: LoadContext) -> Predictor:
         return predictor_of(self.spec.target, self.declaration, self.spec.options, context)
@@ -55,6 +67,9 @@ class SourceModel(Model):
         checkpoint = self.declaration.checkpoint
         folder = self.spec.base if "checkpoint" in self.spec.declared else self._file.parent
         return f"{self._code}:{self._attribute}:{checkpoint_digest(folder / checkpoint) if checkpoint else ''}"
+
+    def fewest_inputs(self) -> int:
+        return len(needed_parameters(self._file.read_bytes(), self._attribute) - self.spec.options.keys())
 
     def load(self, context: LoadContext) -> Predictor:
         return predictor_of(self._import(), self.declaration, self.spec.options, context)

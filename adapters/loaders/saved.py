@@ -77,8 +77,11 @@ class SavedPredictions(Model):
     def load(self, context: LoadContext) -> Predictor:
         return _Echo()
 
+    def covers(self, sample_id: str) -> bool:
+        return self._index is None or sample_id in self._index.files
+
     def outputs(self, scorer: Scorer, samples: Sequence[Sample], whole: bool) -> Mapping[str, Any]:
-        """Raw outputs, or references to them, by sample or frame id. Unless `samples` is the `whole` data, more may exist."""
+        """Raw outputs, or references to them, by sample or frame id. `whole` says that no sample is left out."""
         if self._index:
             return {
                 id_: self._file(scorer, str(self.path / Path(name).name)) for id_, name in self._index.files.items()

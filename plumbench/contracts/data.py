@@ -63,6 +63,8 @@ class DataRequest:
     protocol: str = "standard"
     limit: int | None = None
     progress: ProgressCallback = no_progress
+    is_predicted: Callable[[str], bool] = lambda _id: False
+    """Whether `predictions:PATH` covers this id, so that it is scored even if its picture is absent."""
 
 
 class DataSource(ABC):

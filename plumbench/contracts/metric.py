@@ -73,6 +73,8 @@ class Metric:
     finish: Callable[[Any], float | None] | None = None
     pool: Pool | None = None
     examples: Sequence[WorkedExample] = ()
+    defined_by_truth: bool = False
+    """Only the truth, never the model, can leave a sample without a value. A fixed limit then needs no baseline."""
 
     def __post_init__(self) -> None:
         key = self.key or getattr(self.function, "__name__", "")

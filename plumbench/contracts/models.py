@@ -98,5 +98,9 @@ class Model(ABC):
         """Whether the fingerprint pins the weights. If not, only `--resume` reuses results."""
         return bool(self.declaration.revision or self.declaration.checkpoint)
 
+    def fewest_inputs(self) -> int:
+        """How many inputs it is known to need."""
+        return 0
+
     @abstractmethod
     def load(self, context: LoadContext) -> Predictor: ...

@@ -8,6 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from plumbench.contracts.samples import is_flat_list
+
 LONGEST_SIDE = 256
 _SMALLEST_MAP_SIDE = 17  # boxes, points and poses have a shorter side than this
 
@@ -39,7 +41,7 @@ def is_dense(value: Any) -> bool:
     if isinstance(value, Mapping):
         return any(map(is_dense, value.values()))
     if isinstance(value, list | tuple):
-        return any(map(is_dense, value))
+        return not is_flat_list(value) and any(map(is_dense, value))
     return isinstance(value, np.ndarray) and _map_axes(value) is not None
 
 

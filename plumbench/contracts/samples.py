@@ -56,12 +56,19 @@ class Stack(Ref):
         return stack
 
 
+def is_flat_list(value: Any) -> bool:
+    """Whether it holds only numbers and text, so that walking it item by item can be spared."""
+    return type(value) is list and set(map(type, value)) <= {str, int, float}
+
+
 def decode(value: Any) -> Any:
     """A private copy of `value`, with each reference in its dicts, lists and tuples loaded."""
     if isinstance(value, Ref):
         return value.load()
     if isinstance(value, str | int | float | None):
         return value
+    if type(value) is np.ndarray or is_flat_list(value):
+        return value.copy()
     if isinstance(value, Mapping):
         return {key: decode(item) for key, item in value.items()}
     if type(value) in (list, tuple):

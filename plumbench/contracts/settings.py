@@ -18,6 +18,8 @@ class Protocol:
     version: int = 1
     description: str = ""
     rules: Any = None
+    needs: Sequence[str] = ()
+    """Modalities without which it does not apply. A run's default is the first protocol that applies."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import pytest
 from plumbench.contracts import TaskSpec, WorkedExample
 from plumbench.errors import PlumbenchError
 from plumbench.plugin.state import State
+from plumbench.plugin.timing import without_unwanted
 from plumbench.record import RunRecord
 from plumbench.runner.in_memory import expected_values
 from plumbench.runner.matrix import Run
@@ -54,6 +55,7 @@ class Collection:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> Generator[None]:
+        items[:] = without_unwanted(items, config, self._state.keyword)
         # pytest gives a test with no parameters one skipped item, and a run of skips would exit 0.
         items[:] = [i for i in items if _task_of(i) or not {"bench_run", "hand_calculation"} & _parameters(i).keys()]
         ours = {item: task for item in items if (task := _task_of(item))}

@@ -13,6 +13,7 @@ import pytest
 from plumbench.contracts import Progress
 from plumbench.errors import PlumbenchError
 from plumbench.plugin.state import State
+from plumbench.plugin.timing import wants_timing
 from plumbench.plugin.worker import PROGRESS_PERIOD_S
 from plumbench.record import RunRecord
 from plumbench.reports.progress import ProgressLine
@@ -101,8 +102,9 @@ class Controller:
     def _wanted_scores(self) -> bool:
         settings = self._state.settings
         given = {name for name in ("model", "baseline", "save_baseline", "tolerance") if getattr(settings, name)}
-        timing_only = "latency" in self._state.keyword
-        return bool(given - settings.from_file) and not self._state.config.option.collectonly and not timing_only
+        if wants_timing(self._state.config, self._state.keyword):
+            given.discard("model")
+        return bool(given - settings.from_file) and not self._state.config.option.collectonly
 
     def _record(self, slug: str) -> RunRecord:
         session = self._state.session

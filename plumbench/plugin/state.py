@@ -13,9 +13,10 @@ from plumbench.disk import write_atomically
 from plumbench.plugin.keywords import KeywordFilter
 from plumbench.registry import all_tasks, load_tasks_from
 from plumbench.reports.publish import require_writable
+from plumbench.runner.assemble import blank_record
 from plumbench.runner.matrix import Run, plan_runs, select_tasks
 from plumbench.runner.session import Session, new_session_id
-from plumbench.statistics.gates import check_gate_options
+from plumbench.statistics.gates import check_gate_options, require_baseline_runs
 
 
 class State:
@@ -56,7 +57,13 @@ class State:
         if not self.tasks:
             return []
         check_gate_options(self.settings, self.tasks)
-        return plan_runs(self.settings, self.tasks)
+        runs = plan_runs(self.settings, self.tasks)
+        require_baseline_runs(self.settings, map(blank_record, runs), self._left_out)
+        return runs
+
+    def _left_out(self, task: str) -> bool:
+        """Whether --task or -k deliberately passes over this task."""
+        return all(task != own.name for own in self.tasks) and bool(self.settings.task or self.keyword.strip())
 
     def select(self, runs: list[Run]) -> None:
         """Note which runs the items need, where the controller can read it even if this worker dies."""

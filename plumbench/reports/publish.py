@@ -17,7 +17,7 @@ from plumbench.reports.environment import environment
 from plumbench.reports.html import report_html
 from plumbench.reports.markdown import report_markdown, run_summary
 from plumbench.runner.session import RECORD_FILE, Session
-from plumbench.statistics.gates import save_baseline
+from plumbench.statistics.gates import note_environment, save_baseline
 
 
 @dataclass
@@ -58,6 +58,8 @@ def publish(session: Session, records: Mapping[str, RunRecord]) -> Published:
     root, now = _root(session.config), datetime.datetime.now(datetime.UTC)
     folder = root / f"{now:%Y%m%d-%H%M%S}-{session.id[:6]}"
     slugs = sorted(records, key=lambda slug: (records[slug].task, records[slug].data, records[slug].model))
+    here = environment()
+    note_environment(records.values(), here, session.config)
     run_files = []
     for slug in slugs:
         with storing(folder):
@@ -67,9 +69,7 @@ def publish(session: Session, records: Mapping[str, RunRecord]) -> Published:
         write_atomically(folder / slug / RECORD_FILE, _json(records[slug]))
         write_atomically(folder / slug / "summary.md", run_summary(records[slug]).encode())
         run_files.append({path.name: path for path in (folder / slug).iterdir()})
-    report = Report(
-        created=now.isoformat(timespec="seconds"), environment=environment(), runs=[records[s] for s in slugs]
-    )
+    report = Report(created=now.isoformat(timespec="seconds"), environment=here, runs=[records[s] for s in slugs])
     own = _below(report, slugs)
     latest = _below(own, [folder.name] * len(slugs))
     for place, version in ((folder, own), (root, latest)):

@@ -208,7 +208,7 @@ def _runs_of_model(
         return
     model = recognise_model(spec, [*baseline_names, *config.models])
     tasks = list(dict.fromkeys(task for task, _ in served))
-    kind = model.declaration.kind or _shared_kind(spec, tasks)
+    kind = model.declaration.kind or _shared_kind(model, tasks)
     model.declaration = model.declaration.updated({"kind": kind})
     if all(kind not in task.model_kinds for task in tasks):
         raise ConfigError(
@@ -218,21 +218,32 @@ def _runs_of_model(
     yield from (_run(task, source, model, config) for task, source in served if kind in task.model_kinds)
 
 
-def _shared_kind(spec: ModelSpec, tasks: Sequence[TaskSpec]) -> str:
+def _shared_kind(model: Model, tasks: Sequence[TaskSpec]) -> str:
+    inputs = {task.model_kinds[0]: len(task.inputs) for task in tasks}
+    simplest = min(inputs, key=inputs.__getitem__)
     for kind in tasks[0].model_kinds:
         if all(kind in task.model_kinds for task in tasks):
-            return kind
+            # predict(rgb) cannot be the open-vocabulary model that would suit both detection tasks.
+            return simplest if model.fewest_inputs() < inputs.get(kind, 0) > inputs[simplest] else kind
     kinds = ", ".join(sorted({task.model_kinds[0] for task in tasks}))
     raise ConfigError(
-        f'Model "{spec.name}" does not say what it does, and the selected tasks take different kinds: {kinds}.',
+        f'Model "{model.spec.name}" does not say what it does, and the selected tasks take different kinds: {kinds}.',
         'Select tasks, as with -k depth or --task=NAME; or declare it, with @plumbench.model(kind="...") or '
         "--model-option=kind=...",
     )
 
 
 def _run(task: TaskSpec, source: DataSource, model: Model, config: RunConfig) -> Run:
-    wishes = (config.protocol, source.spec.protocol, source.protocol)
     if source.protocol:
         _require_protocol(source.protocol, all_tasks())
-    protocol = next((name for name in wishes if name and _has_protocol(task, name)), None)
-    return Run(task.make_scorer(protocol, config.set, model.declaration), source, model, config)
+    applying = [p for p in task.protocols if not p.needs or source.serves(task.name, p.needs)] or task.protocols[:1]
+    names = (config.protocol, source.spec.protocol, source.protocol)
+    wishes = [task.protocol(name) for name in names if name and _has_protocol(task, name)]
+    if config.protocol and wishes[0] not in applying:
+        raise ConfigError(
+            f'Protocol "{config.protocol}" of {task.name} needs {" and ".join(wishes[0].needs).replace("|", " or ")}, '
+            f"which --data={source.spec.name} lacks.",
+            f"This data can use: {', '.join(protocol.name for protocol in applying)}.",
+        )
+    protocol = next((wish for wish in wishes if wish in applying), applying[0])
+    return Run(task.make_scorer(protocol.name, config.set, model.declaration), source, model, config)

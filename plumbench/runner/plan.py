@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from plumbench.adapters.loaders.saved import SavedPredictions
@@ -118,6 +118,8 @@ def _open(run: Run, progress: ProgressCallback) -> tuple[Dataset, list[Sample]]:
     request = DataRequest(
         task.name, frozenset(modalities), settings.options, settings.protocol.name, run.config.limit, progress
     )
+    if isinstance(run.model, SavedPredictions):
+        request = replace(request, is_predicted=run.model.covers)
     dataset = run.source.open(request)
     if isinstance(run.source, OwnLoader):
         samples = cast(list[Sample], list(dataset.records))

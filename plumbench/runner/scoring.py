@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from plumbench.contracts import Decoded, Metric, Sample, Scored, Scorer, Values
+from plumbench.contracts.samples import is_flat_list
 from plumbench.errors import Excluded, PlumbenchError, PredictionError
 from plumbench.redaction import redact
 
@@ -27,6 +28,8 @@ def snapshot(output: Any) -> Any:
         return np.array(output)
     if isinstance(output, str | int | float | None):
         return output
+    if is_flat_list(output):
+        return output.copy()
     if (torch := sys.modules.get("torch")) and isinstance(output, torch.Tensor):
         dtype = torch.float32 if output.dtype == torch.bfloat16 else output.dtype
         return output.detach().to("cpu", dtype, copy=True).numpy()

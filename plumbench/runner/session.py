@@ -144,8 +144,10 @@ class Session:
         crashes = CrashLog(self.folder / "crashes" / run.slug) if self._supervised else None
         load = functools.partial(self.models.load, run.model)
         Pipeline(ledger, load, threads_per_worker(self.workers), progress, before, crashes).run()
+        if self.config.count_flops:
+            load()
         if predictor := self.models.held(run.model):
-            write_entry(ledger.folder / "model", model_cost(predictor))
+            write_entry(ledger.folder / "model", model_cost(predictor, ledger.plan))
 
     def _assemble(self, record: RunRecord, ledger: Ledger) -> SampleTable:
         run, folder = ledger.plan.run, self.staging(ledger.plan.run.slug)

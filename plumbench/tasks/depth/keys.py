@@ -7,11 +7,11 @@ from plumbench.metrics.depth import BINNED_KEYS, RANGE_BINS, RANGE_EDGES_M
 
 
 def lower(key: str, unit: str, description: str) -> Metric:
-    return Metric(key=key, unit=unit, better="lower", description=description)
+    return Metric(key=key, unit=unit, better="lower", defined_by_truth=True, description=description)
 
 
 def higher(key: str, unit: str, description: str) -> Metric:
-    return Metric(key=key, unit=unit, better="higher", description=description)
+    return Metric(key=key, unit=unit, better="higher", defined_by_truth=True, description=description)
 
 
 def by_range(metrics: Iterable[Metric]) -> list[Metric]:
@@ -20,6 +20,7 @@ def by_range(metrics: Iterable[Metric]) -> list[Metric]:
             key=f"{metric.key}_{name}",
             unit=metric.unit,
             better=metric.better,
+            defined_by_truth=metric.defined_by_truth,
             description=f"{metric.key} on truth from {RANGE_EDGES_M[index]:g} to {RANGE_EDGES_M[index + 1]:g} m",
         )
         for metric in metrics
@@ -42,7 +43,12 @@ BINNED_METRICS = by_range(metric for metric in FRAME_METRICS if metric.key in BI
 
 _TGM = lower("tgm", "m", "Mean of ||dp| - |dg|| between frames, where the truth changes by under 5 cm")
 _TGSE = lower("tgse", "m^2", "Mean of (dp - dg)^2 between frames")
-_TAE = lower("tae", "ratio", "Relative error of a frame's depth moved into the next by the poses, and back")
+_TAE = Metric(
+    key="tae",
+    unit="ratio",
+    better="lower",
+    description="Relative error of a frame's depth moved into the next by the poses, and back",
+)
 TEMPORAL_METRICS = [_TGM, _TGSE, higher("tcc", "SSIM", "Structural similarity of dp and dg"), _TAE]
 BINNED_TEMPORAL_METRICS = by_range([_TGM, _TGSE, _TAE])
 
