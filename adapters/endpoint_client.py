@@ -1,0 +1,191 @@
+"""Asking an OpenAI-compatible server, through the official client, which also does the retrying."""
+
+import base64
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import SplitResult, parse_qsl
+
+import imagecodecs
+import msgspec
+import numpy as np
+import openai
+from numpy.typing import NDArray
+
+from plumbench.adapters.chat import conversation
+from plumbench.adapters.loaders.endpoint import EndpointOptions, is_loopback, key_for
+from plumbench.adapters.resizing import resize_of
+from plumbench.contracts import Call, Declaration, Predictor
+from plumbench.errors import ModelError
+from plumbench.redaction import HIDDEN, redact
+
+MAX_RESPONSE_BYTES = 8 << 20
+FAILURES_BEFORE_GIVING_UP = 16
+_CONNECT_TIMEOUT_S = 10.0
+_SHOWN_CHARACTERS = 300
+_SHORTEST_REAL_KEY = 8  # local servers get placeholders such as "1", and hiding those would change answers
+_FAULTS_OF_ONE_REQUEST = (400, 413, 422)
+_RESUME = "Then run the same command with --resume: stored replies are not asked for again."
+_KEY_HINT = "Name the variable that holds this server's key with --model-option=api_key_env=NAME."
+_HINTS = {
+    400: "If the server rejects an option, change it; temperature=null leaves that one out.",
+    401: _KEY_HINT,
+    403: _KEY_HINT,
+    404: "Check the model's name, and that base_url ends as the server wants, usually in /v1.",
+    429: "Lower --model-option=concurrency=N, or raise retries.",
+}
+
+
+class _Part(msgspec.Struct):
+    type: str = "text"
+    text: str = ""
+
+
+class _Message(msgspec.Struct):
+    content: str | list[_Part] | None = None
+    refusal: str | None = None
+
+
+class _Choice(msgspec.Struct):
+    message: _Message
+    finish_reason: str | None = None
+
+
+class _Usage(msgspec.Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class _Completion(msgspec.Struct):
+    """The client does not check what it is sent, and would hand on a web page as a completion."""
+
+    choices: list[_Choice]
+    usage: _Usage | None = None
+
+
+def _reply(body: bytes) -> dict[str, Any]:
+    """Raises `ValueError` for anything but a finished completion."""
+    completion = msgspec.json.decode(body, type=_Completion)
+    if not completion.choices:
+        raise ValueError("it has no choices")
+    message, reason = completion.choices[0].message, completion.choices[0].finish_reason
+    truncated, refused = reason == "length", reason == "content_filter" or bool(message.refusal)
+    if reason in ("error", "abort") or (message.content is None and not (truncated or refused)):
+        raise ValueError(f'it has no finished text, and its finish_reason is "{reason}"')
+    text = message.content or message.refusal or ""
+    usage = completion.usage or _Usage()
+    return {
+        "text": text if isinstance(text, str) else "".join(part.text for part in text if part.type == "text"),
+        "truncated": truncated,
+        "refused": refused,
+        "input_tokens": usage.prompt_tokens,
+        "output_tokens": usage.completion_tokens,
+    }
+
+
+class EndpointPredictor(Predictor):
+    def __init__(self, name: str, address: SplitResult, options: EndpointOptions, declaration: Declaration) -> None:
+        self.concurrency = options.concurrency
+        self._name, self._options, self._resize = name, options, resize_of(declaration)
+        self._url, self._key = address._replace(query="").geturl(), key_for(address, options)
+        self._local = is_loopback(address)
+        limits = {"temperature": options.temperature, "max_completion_tokens": options.max_new_tokens}
+        self._body = {key: value for key, value in limits.items() if value is not None} | options.extra_body
+        client = openai.OpenAI(
+            base_url=self._url,
+            api_key=self._key or "none",  # without one, the client would look in the environment
+            timeout=openai.Timeout(options.timeout, connect=min(options.timeout, _CONNECT_TIMEOUT_S)),
+            max_retries=options.retries,
+            default_query=dict(parse_qsl(address.query)),
+            # Neither a redirect nor, from this machine to itself, a proxy may take pictures elsewhere.
+            http_client=openai.DefaultHttpxClient(
+                follow_redirects=False, trust_env=not (self._local and address.scheme == "http")
+            ),
+        )
+        self._client, self._create = client, client.chat.completions.with_streaming_response.create
+        self._lock = threading.Lock()
+        self._failures_in_a_row = 0
+        self._gave_up: ModelError | None = None
+
+    def predict(self, calls: Sequence[Call]) -> Sequence[Any]:
+        return [self._ask(*call.inputs.values()) for call in calls]
+
+    def facts(self) -> dict[str, Any]:
+        return {"endpoint": redact(self._url), "concurrency": self.concurrency}
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _ask(self, images: Sequence[NDArray[np.uint8]], prompt: str) -> dict[str, Any]:
+        if self._gave_up:
+            raise ModelError(self._gave_up.message, self._gave_up.hint)
+        messages = conversation([self._image_part(image) for image in images], prompt, self._options.system_prompt)
+        body = self._post(messages)
+        try:
+            reply = _reply(body)
+        except (ValueError, RecursionError) as error:
+            shown = self._shown(body.decode(errors="replace"))
+            raise self._failure(f"sent no chat completion ({error}): {shown}", "Check base_url.") from None
+        with self._lock:
+            self._failures_in_a_row = 0
+        return {**reply, "text": self._without_key(reply["text"])}
+
+    def _image_part(self, image: NDArray[np.uint8]) -> dict[str, Any]:
+        """Lossless, and at the size that the model declares, so that what a prompt says of pixels is true."""
+        height, width = self._resize(*image.shape[:2]).content_hw
+        if (height, width) != image.shape[:2]:
+            from PIL import Image
+
+            image = np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.LANCZOS))
+        # Compressing takes 12 ms a VGA frame, which pays only over a network.
+        filters = imagecodecs.PNG.FILTER
+        level, row_filter = (0, filters.NONE) if self._local else (1, filters.SUB)
+        png = imagecodecs.png_encode(np.ascontiguousarray(image), level=level, filter=row_filter)
+        return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{base64.b64encode(png).decode()}"}}
+
+    def _post(self, messages: list[dict[str, Any]]) -> bytes:
+        timeout = self._options.timeout
+        try:
+            # As extra_body, the messages skip a walk through the client's types that costs more than the request.
+            with self._create(model=self._name, messages=[], extra_body={**self._body, "messages": messages}) as sent:
+                # The client's time-out is for each read, which a server that drips bytes never meets.
+                body, deadline = bytearray(), time.monotonic() + timeout
+                for chunk in sent.iter_bytes():
+                    body += chunk
+                    if len(body) > MAX_RESPONSE_BYTES:
+                        raise ValueError(f"the response is above the limit of {MAX_RESPONSE_BYTES:,} bytes")
+                    if time.monotonic() > deadline:
+                        raise TimeoutError
+                return bytes(body)
+        except openai.APIStatusError as error:
+            status = error.status_code
+            redirect = "Redirects are not followed: give the final address." if status < 400 else "Check the server."
+            raise self._failure(
+                f"answered HTTP {status}: {self._shown(str(error.body or ''))}",
+                _HINTS.get(status, redirect),
+                counts=status not in _FAULTS_OF_ONE_REQUEST,
+            ) from None
+        except (openai.APITimeoutError, TimeoutError):
+            raise self._failure(f"gave no reply within {timeout:g} s", "Raise --model-option=timeout=S.") from None
+        except Exception as error:  # while the body is read, errors are the HTTP library's own
+            cause = error.__cause__ or error
+            raise self._failure(
+                f"could not be read: {type(cause).__name__}: {self._shown(str(cause))}", "Check that it is running."
+            ) from None
+
+    def _failure(self, what: str, hint: str, counts: bool = True) -> ModelError:
+        """A server that is down would otherwise cost every remaining sample its retries."""
+        message, hint = f"The server at {self._url} {what}.", f"{hint} {_RESUME}"
+        with self._lock:
+            self._failures_in_a_row += counts
+            if self._failures_in_a_row >= max(FAILURES_BEFORE_GIVING_UP, 2 * self.concurrency) and not self._gave_up:
+                self._gave_up = ModelError(f"Not sent, after many failures in a row. {message}", hint)
+        return ModelError(message, hint)
+
+    def _without_key(self, text: str) -> str:
+        return text.replace(self._key, HIDDEN) if self._key and len(self._key) >= _SHORTEST_REAL_KEY else text
+
+    def _shown(self, text: str) -> str:
+        """The key is hidden before the text is cut, since a part of it would not be recognised."""
+        return " ".join(redact(self._without_key(text)).split())[:_SHOWN_CHARACTERS]
