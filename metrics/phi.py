@@ -55,9 +55,21 @@ def _require_regular(error: Array) -> None:
 
 
 def f_tail(f_value: float, df1: float, df2: float) -> float:
-    from scipy.special import fdtrc
+    """The F distribution's upper tail. Written out, as importing scipy.special would slow every run with phases."""
+    return _incomplete_beta(df2 / 2, df1 / 2, df2 / (df2 + df1 * f_value))
 
-    return float(fdtrc(df1, df2, f_value))
+
+def _incomplete_beta(a: float, b: float, x: float) -> float:
+    """The regularised function, by its hypergeometric series from the side on which that converges faster."""
+    if x <= 0 or x >= 1:
+        return float(x >= 1)
+    mirrored = x > (a + 1) / (a + b + 2)
+    a, b, x = (b, a, 1 - x) if mirrored else (a, b, x)
+    total, term, n = 0.0, 1.0, 0
+    while term > 1e-17 * total:
+        total, term, n = total + term, term * x * (a + b + n) / (a + 1 + n), n + 1
+    log_factor = a * math.log(x) + b * math.log1p(-x) + math.lgamma(a + b) - math.lgamma(a + 1) - math.lgamma(b)
+    return 1 - math.exp(log_factor) * total if mirrored else math.exp(log_factor) * total
 
 
 def rao_t(metrics: int, q: int) -> float:

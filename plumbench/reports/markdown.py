@@ -1,10 +1,14 @@
 """report.md and summary.md."""
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 
 from plumbench.record import Report, RunRecord
-from plumbench.reports import wording
+from plumbench.reports import figures, wording
+
+_MOST_BYTES = 1_000_000  # GitHub shows no job summary past 1 MiB
+_SIGNS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️", "scored": "📊"}
 
 
 def escape(text: object) -> str:
@@ -20,27 +24,107 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def run_summary(run: RunRecord, level: int = 1) -> str:
-    facts = [
-        f"Data: {wording.data_label(run)}",
-        f"Protocol: {run.protocol}",
-        *(f"{name.capitalize()}: {value}" for name, value in run.conditions.items()),
-        f"Status: {run.status}; {wording.counts_label(run)}",
-        *wording.problem_lines(run),
-    ]
+def code_block(text: str) -> str:
+    """Fenced by more backticks than the text has in a row."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{wording.printable(text)}\n{fence}"
+
+
+def _folded(title: str, parts: Iterable[str]) -> str:
+    """`title` is ours, never a user's: what stands inside a tag is HTML, not Markdown."""
+    return "\n\n".join([f"<details><summary>{title}</summary>", *filter(None, parts), "</details>"])
+
+
+def _verdicts(runs: Sequence[RunRecord]) -> list[str]:
+    outcome, sentence = wording.verdict(runs)
+    parts = [f"**{_SIGNS[outcome]} {outcome.upper()}: {sentence}**"]
     rows = [
-        [key, wording.number(score.value), score.unit, score.better, score.count, score.reason or ""]
+        [
+            f"{_SIGNS[gate.verdict]} {gate.verdict}",
+            wording.run_label(run),
+            gate.rule or gate.metric,
+            wording.number(gate.baseline if gate.limit is None else gate.limit),
+            wording.number(gate.value),
+            wording.estimate(gate.worse_by, gate.ci),
+            wording.number(gate.tolerance),
+        ]
+        for run, gate in wording.gates_by_urgency(runs)
+    ]
+    if rows:
+        parts.append(table(["verdict", "run", "gate", "baseline or limit", "now", "worse by", "tolerance"], rows))
+    for run in runs:
+        if text := wording.trouble(run):
+            parts.append(f"Run {escape(wording.run_label(run))}:\n\n{code_block(text)}")
+    return parts
+
+
+def _leaderboard(group: Sequence[RunRecord]) -> list[str]:
+    first = group[0]
+    keys = wording.headline_keys(first)
+    headers = ["model", *(f"{key} {wording.arrow(first.metrics[key])}" for key in keys), "samples"]
+    remarks = (f"{run.model}: {line}" for run in group for line in wording.problem_lines(run, ["excluded", "flagged"]))
+    return [
+        f"## {escape(first.task)} on {escape(wording.data_label(first))}",
+        escape(f"Scored under {wording.rules_label(first)}. {wording.interval_note(group)}"),
+        table(headers, ([run.model, *wording.score_cells(run, keys), wording.status_label(run)] for run in group)),
+        "\n".join(f"- Model {escape(remark)}" for remark in remarks),
+    ]
+
+
+def _readiness(group: Sequence[RunRecord]) -> list[str]:
+    rows = [[label, *row] for label, row in figures.readiness_rows(group).items()]
+    notes = escape(" ".join(figures.readiness_notes(group)))
+    return [table(["readiness", *(run.model for run in group)], rows), notes] if rows else []
+
+
+def _slices(group: Sequence[RunRecord]) -> str:
+    rows = [
+        [label, *(wording.estimate(part.value, part.ci95) for part in parts)]
+        for label, parts in figures.slice_rows(group).items()
+    ]
+    return table([f"{group[0].primary_metric} by tag", *(run.model for run in group)], rows) if rows else ""
+
+
+def _all_scores(run: RunRecord) -> str:
+    rows = [
+        [
+            key,
+            wording.estimate(score.value, score.ci95),
+            score.unit,
+            score.better,
+            score.count,
+            wording.score_note(score),
+        ]
         for key, score in run.metrics.items()
     ]
-    parts = [
-        f"{'#' * level} {escape(run.task)}: {escape(run.model)}",
-        "\n".join(f"- {escape(fact)}" for fact in facts),
-        table(["metric", "value", "unit", "better", "samples", "note"], rows),
-    ]
-    return "\n\n".join(parts) + "\n"
+    return table([f"metric of {run.model}", "value", "unit", "better", "samples", "note"], rows)
+
+
+def _document(parts: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def run_summary(run: RunRecord) -> str:
+    title = f"# {escape(run.task)}: {escape(run.model)}"
+    return _document(
+        [title, *_verdicts([run]), *_leaderboard([run]), *_readiness([run]), _slices([run]), _all_scores(run)]
+    )
 
 
 def report_markdown(report: Report) -> str:
-    environment = table(["name", "value"], report.environment.items())
-    runs = [run_summary(run, level=2) for run in report.runs]
-    return "\n".join(["# plumbench report\n", *runs, f"## Environment\n\n{environment}\n"])
+    """Details give way, and then the last tables, if GitHub would refuse the whole."""
+    brief = ["# plumbench report", *_verdicts(report.runs)]
+    full = list(brief)
+    for group in wording.comparable_groups(report.runs):
+        brief += (board := _leaderboard(group))
+        full += [
+            *board,
+            *_readiness(group),
+            _folded("Slices and all scores", [_slices(group), *map(_all_scores, group)]),
+        ]
+    full.append(_folded("Environment", [table(["name", "value"], figures.flat_facts(report.environment).items())]))
+    if len((text := _document(full)).encode()) <= _MOST_BYTES:
+        return text
+    sizes = itertools.accumulate(len(part.encode()) + 2 for part in brief)
+    fitting = (part for part, size in zip(brief, sizes, strict=True) if size <= _MOST_BYTES)
+    return _document([*fitting, "This summary is shortened. See report.html for the rest."])

@@ -1,4 +1,4 @@
-"""The table of scores at the end of a command."""
+"""The verdict and the table of scores at the end of a command."""
 
 import textwrap
 from collections.abc import Sequence
@@ -7,33 +7,32 @@ from tabulate import tabulate
 
 from plumbench.record import RunRecord
 from plumbench.reports import wording
+from plumbench.reports.figures import readiness_figures
 
 MAX_PROBLEM_LINES = 4
+_MOST_METRICS = 4
 
 
 def scores_text(runs: Sequence[RunRecord]) -> str:
-    sections = []
-    for group in wording.comparable_groups(runs):
-        first = group[0]
-        keys = wording.headline_keys(first)
-        headers = ["model", *(f"{key} {wording.arrow(first.metrics[key])}" for key in keys), "samples", ""]
-        rows = [
-            [
-                run.model,
-                *(wording.number(run.metrics[key].value) if key in run.metrics else "" for key in keys),
-                wording.counts_label(run),
-                "" if run.status == "ok" else run.status.upper(),
-            ]
-            for run in group
-        ]
-        lines = [f"{first.task} on {wording.data_label(first)}, protocol {first.protocol}"]
-        lines.append(tabulate(rows, headers, disable_numparse=True))
-        for run in group:
-            notes = [
-                *(f"{name}: {value}" for name, value in run.conditions.items()),
-                *wording.problem_lines(run)[:MAX_PROBLEM_LINES],
-            ]
-            notes += [gate.message for gate in run.gates]
-            lines += [textwrap.indent(f"{run.model}: {note}", "    ")[2:] for note in notes]
-        sections.append("\n".join(lines))
-    return wording.printable("\n\n".join(sections))
+    outcome, sentence = wording.verdict(runs)
+    gates = [f"  {wording.run_label(run)}: {wording.gate_summary(gate)}" for run in runs for gate in run.gates]
+    head = "\n".join([f"{outcome.upper()}: {sentence}", *gates])
+    return wording.printable("\n\n".join([head, *map(_group_text, wording.comparable_groups(runs))]))
+
+
+def _group_text(group: Sequence[RunRecord]) -> str:
+    first = group[0]
+    keys = wording.headline_keys(first, _MOST_METRICS)
+    headers = ["model", *(f"{key} {wording.arrow(first.metrics[key])}" for key in keys), "samples"]
+    rows = [[run.model, *wording.score_cells(run, keys), wording.status_label(run)] for run in group]
+    lines = [
+        f"{first.task} on {wording.data_label(first)}, {wording.rules_label(first)}",
+        tabulate(rows, headers, disable_numparse=True),
+        wording.interval_note(group),
+    ]
+    for run in group:
+        figures = [figure for figure in readiness_figures(run).values() if figure.short]
+        readiness = ", ".join(f"{figure.short} {wording.number(figure.value)}" for figure in figures)
+        notes = filter(None, [readiness, *wording.problem_lines(run)[:MAX_PROBLEM_LINES]])
+        lines += [textwrap.indent(f"{run.model}: {note}", "    ")[2:] for note in notes]
+    return "\n".join(filter(None, lines))

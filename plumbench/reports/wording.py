@@ -1,9 +1,9 @@
 """Phrases and numbers that every report shares."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from plumbench.record import RunRecord, Score
+from plumbench.record import Gate, RunRecord, Score
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -18,7 +18,15 @@ def number(value: float | None) -> str:
 
 
 def interval(ends: tuple[float, float] | None) -> str:
-    return f"[{number(ends[0])}, {number(ends[1])}]" if ends else ""
+    return f"({number(ends[0])} to {number(ends[1])})" if ends else ""
+
+
+def estimate(value: float | None, ends: tuple[float, float] | None) -> str:
+    return f"{number(value)} {interval(ends)}".strip()
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def arrow(score: Score) -> str:
@@ -49,7 +57,7 @@ def counts_label(run: RunRecord) -> str:
 
 
 def problem_lines(run: RunRecord, kinds: Iterable[str] = ("failed", "excluded", "flagged")) -> list[str]:
-    lines = [run.error] if run.error else []
+    lines = [run.error] if run.error and "failed" in kinds else []
     for problem in run.problems:
         if problem.kind in kinds and not (run.error and problem.count == run.counts.unfinished == run.counts.planned):
             ids = ", ".join(f'"{id_}"' for id_ in problem.examples) + (
@@ -59,14 +67,87 @@ def problem_lines(run: RunRecord, kinds: Iterable[str] = ("failed", "excluded", 
     return lines
 
 
+def run_label(run: RunRecord) -> str:
+    return f"{run.model} on {run.task}, {data_label(run)}"
+
+
+def rules_label(run: RunRecord) -> str:
+    return ", ".join([f"protocol {run.protocol}", *(f"{name}: {value}" for name, value in run.conditions.items())])
+
+
+def interval_note(runs: Sequence[RunRecord]) -> str:
+    """What the intervals beside these runs' primary scores stand on, or why there are none."""
+    scored = [(run, score) for run in runs if (score := run.metrics.get(run.primary_metric))]
+    if shown := next((run for run, score in scored if score.ci95), None):
+        return f"In brackets: 95% intervals over {shown.sampling.description}."
+    return next((f"No intervals, as {score.no_interval}." for _, score in scored if score.no_interval), "")
+
+
+def gate_summary(gate: Gate) -> str:
+    return gate.message.partition("\n")[0]
+
+
+def gates_by_urgency(runs: Iterable[RunRecord]) -> list[tuple[RunRecord, Gate]]:
+    order = ("fail", "inconclusive", "pass")
+    return sorted(((run, gate) for run in runs for gate in run.gates), key=lambda pair: order.index(pair[1].verdict))
+
+
+def trouble(run: RunRecord) -> str:
+    """Why the run or its gates did not pass. Empty if they did."""
+    lines = [] if run.status == "ok" else [status_label(run), *problem_lines(run, ["failed"])]
+    return "\n".join([*lines, *(gate.message for gate in run.gates if gate.verdict != "pass")])
+
+
+def verdict(runs: Sequence[RunRecord]) -> tuple[str, str]:
+    """The command's outcome: "pass", "fail", "inconclusive" or, with no gate, "scored"; and a sentence."""
+    gates = [gate for run in runs for gate in run.gates]
+    of_runs, of_gates = f"of {plural(len(runs), 'run')}", f"of {plural(len(gates), 'gate')}"
+    undecided = [gate.accepted for gate in gates if gate.verdict == "inconclusive"]
+    failures = {
+        f"{of_runs} failed": sum(run.status == "failed" for run in runs),
+        f"{of_runs} did not finish": sum(run.status == "incomplete" for run in runs),
+        f"{of_gates} failed": sum(gate.verdict == "fail" for gate in gates),
+    }
+    doubts = {f"{of_gates} undecided": undecided.count(False), f"{of_gates} undecided but let through": sum(undecided)}
+    if sentence := ", ".join(f"{count} {text}" for text, count in (failures | doubts).items() if count):
+        return "fail" if any(failures.values()) else "inconclusive", sentence
+    if gates:
+        return "pass", f"{len(gates)} {of_gates} passed"
+    return "scored", f"{plural(len(runs), 'run')}, with no gate set"
+
+
+def _rank(run: RunRecord) -> tuple[bool, float]:
+    score = run.metrics.get(run.primary_metric)
+    if score is None or score.value is None or run.status != "ok":
+        return True, 0.0
+    return False, score.value if score.better == "lower" else -score.value
+
+
 def comparable_groups(runs: Iterable[RunRecord]) -> list[list[RunRecord]]:
-    """Runs that may share a table: one task, data, split and protocol."""
+    """Runs that may be ranked together, best first: one task, data, split, protocol and set of conditions."""
     groups: dict[tuple[str, ...], list[RunRecord]] = {}
     for run in runs:
-        groups.setdefault((run.task, run.data, run.split, run.protocol), []).append(run)
-    return list(groups.values())
+        groups.setdefault((run.task, run.data, run.split, rules_label(run)), []).append(run)
+    return [sorted(group, key=_rank) for group in groups.values()]
 
 
 def headline_keys(run: RunRecord, most: int = 6) -> list[str]:
     keys = [key for key in (run.primary_metric, *run.metrics) if key in run.metrics]
     return list(dict.fromkeys(keys))[:most]
+
+
+def score_cells(run: RunRecord, keys: Sequence[str]) -> list[str]:
+    """The primary metric alone has its interval, to keep a table narrow."""
+    scores = ((run.metrics.get(key), key == run.primary_metric) for key in keys)
+    return [estimate(score.value, score.ci95 if primary else None) if score else "" for score, primary in scores]
+
+
+def status_label(run: RunRecord) -> str:
+    return counts_label(run) if run.status == "ok" else f"{run.status.upper()}: {counts_label(run)}"
+
+
+def score_note(score: Score) -> str:
+    others = "" if score.partial_value is None else f"; the others alone score {number(score.partial_value)}"
+    return (
+        f"{score.reason}{others}" if score.reason else f"no interval, as {score.no_interval}" * bool(score.no_interval)
+    )

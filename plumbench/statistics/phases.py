@@ -10,7 +10,7 @@ from plumbench.fixtures.manifest import PHASES, TIERS
 from plumbench.metrics.jedi import BOUNDS
 from plumbench.metrics.phi import UndefinedError
 from plumbench.statistics.robustness import Cells, Reasons
-from plumbench.statistics.summary import point_scores
+from plumbench.statistics.scores import Floats, families, is_defined, plain, scores_on
 from plumbench.table import SampleTable
 
 TIER_WEIGHTS = dict(zip(TIERS, (0.25, 0.35, 0.40), strict=True))
@@ -41,19 +41,22 @@ def _rows_by(table: SampleTable, *tags: str) -> dict[tuple[Any, ...], list[int]]
     return groups
 
 
-def _scores(table: SampleTable, metrics: Sequence[Metric], rows: list[int]) -> list[float | None]:
-    part = SampleTable(
-        values={metric.key: table.values[metric.key][rows] for metric in metrics if not metric.pool},
-        statistics={key: [column[row] for row in rows] for key, column in table.statistics.items()},
-    )
-    return list(point_scores(metrics, part)[0].values())
+def _scores(table: SampleTable, metrics: Sequence[Metric], groups: Sequence[list[int]]) -> Floats:
+    """[group, metric], with NaN where a score is undefined."""
+    scores = np.full((len(groups), len(metrics)), np.nan)
+    for family in families(metrics):
+        defined, columns = is_defined(family[0], table), [metrics.index(metric) for metric in family]
+        for index, group in enumerate(groups):
+            if (rows := np.compress(defined[group], group)).size:
+                scores[index, columns] = scores_on(family, table, rows)
+    return scores
 
 
 def weighted_phase_score(table: SampleTable, metric: Metric, reasons: Reasons) -> dict[str, Any]:
     groups = {key: rows for key, rows in _rows_by(table, "phase", "tier").items() if key[0] in PHASES}
     if not groups:
         raise UndefinedError("no sample has both a phase and a tier")
-    means = {key: _scores(table, [metric], rows)[0] for key, rows in groups.items()}
+    means = dict(zip(groups, map(plain, _scores(table, [metric], list(groups.values()))[:, 0]), strict=True))
     by_tier = {phase: {tier: means.get((phase, tier)) for tier in TIERS} for phase in PHASES}
     scores = [reasons.attempt(f"weighted_phase_score.s_{phase}", _weighted, by_tier[phase]) for phase in PHASES]
     known = [score for score in scores if score is not None]
@@ -97,15 +100,17 @@ def phase_cells(table: SampleTable, vector: Sequence[Metric]) -> Cells:
     kept = [scene for scene in scenes if all((scene, phase) in rows for phase in phases)]
     if not kept:
         raise UndefinedError("no scene has every phase")
-    cube = np.array([[_scores(table, vector, rows[scene, phase]) for phase in phases] for scene in kept], np.float64)
+    cube = _scores(table, vector, [rows[scene, phase] for scene in kept for phase in phases])
+    cube = cube.reshape(len(kept), len(phases), len(vector))
     tiers = _one_tier_each(kept, _rows_by(table, "scene", "tier"))
     return Cells(cube, phases, [metric.key for metric in vector], tiers, len(scenes) - len(kept))
 
 
 def ego_cells(table: SampleTable, vector: Sequence[Metric]) -> Cells | None:
     groups = [rows for (_, view), rows in _rows_by(table, "scene", "view").items() if view == "ego"]
-    cube = np.array([[_scores(table, vector, rows)] for rows in groups], np.float64)
-    return Cells(cube, ["ego"], [metric.key for metric in vector]) if groups else None
+    return (
+        Cells(_scores(table, vector, groups)[:, None], ["ego"], [metric.key for metric in vector]) if groups else None
+    )
 
 
 def _one_tier_each(scenes: list[str], pairs: Iterable[tuple[Any, ...]]) -> list[str]:

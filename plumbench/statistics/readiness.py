@@ -15,6 +15,8 @@ from plumbench.statistics import phases, robustness
 from plumbench.statistics.robustness import Reasons
 from plumbench.table import SampleTable
 
+NOT_MEASURED = "this task does not measure it"
+
 
 def readiness_of(record: RunRecord, table: SampleTable, scorer: Scorer) -> dict[str, Any]:
     """Plain data for `RunRecord.readiness`. Each section is null, with an entry in "reasons", if it is undefined."""
@@ -46,7 +48,7 @@ def readiness_of(record: RunRecord, table: SampleTable, scorer: Scorer) -> dict[
 
 
 def _not_offered() -> dict[str, Any]:
-    raise UndefinedError("this task does not measure it")
+    raise UndefinedError(NOT_MEASURED)
 
 
 def _column(table: SampleTable, key: str) -> NDArray[np.float64]:

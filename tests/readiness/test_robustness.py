@@ -214,6 +214,11 @@ def test_phi_of_one_metric_and_two_phases_is_a_paired_t_test():
     )
 
 
+@given(f_value=st.floats(1e-3, 500), df1=st.integers(1, 40), df2=st.floats(0.5, 3000))
+def test_the_f_distribution_agrees_with_scipy(f_value, df1, df2):
+    assert phi.f_tail(f_value, df1, df2) == pytest.approx(stats.f.sf(f_value, df1, df2), rel=1e-8, abs=1e-250)
+
+
 def test_differences_between_scenes_do_not_hide_the_phase():
     rng = np.random.default_rng(0)
     cube = rng.uniform(0.05, 0.35, (100, 1, 1)) + rng.normal(0, 0.003, (100, 3, 1)) + np.array([[0], [0.03], [0]])
