@@ -84,12 +84,16 @@ def readiness_notes(runs: Sequence[RunRecord]) -> list[str]:
         + f" Left out for lack of a phase: {plural(section['n_dropped'], 'scene')}." * bool(section["n_dropped"])
         for section in used
     ][:1]
-    missing: dict[str, dict[str, None]] = {}
+    gaps: dict[tuple[str, str], list[str]] = {}
     for run in runs:
         for path, reason in run.readiness.get("reasons", {}).items():
             if path in _SECTIONS and not _goes_without_saying(run, path, reason):
-                missing.setdefault(reason, {})[_SECTIONS[path]] = None
-    return notes + [f"No {' or '.join(names)}: {reason}." for reason, names in missing.items()]
+                gaps.setdefault((_SECTIONS[path], reason), []).append(run.model)
+    merged: dict[str, list[str]] = {}
+    for (name, reason), models in gaps.items():
+        whose = f" for {', '.join(models)}" * (len(models) < len(runs))
+        merged.setdefault(f"{whose}: {reason}.", []).append(name)
+    return notes + [f"No {' or '.join(names)}{ending}" for ending, names in merged.items()]
 
 
 def _goes_without_saying(run: RunRecord, path: str, reason: str) -> bool:

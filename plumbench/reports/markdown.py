@@ -14,8 +14,9 @@ _SIGNS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️", "scored": "�
 def escape(text: object) -> str:
     """As text that cannot become markup, a link, a mention or a table's edge."""
     flat = " ".join(wording.printable(str(text)).split())
-    special = r"[\\`*\[\]<>|&~#!$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
-    return re.sub(special, lambda match: f"&#{ord(match[0])};", flat)
+    # Underscores inside a word are plain text, and stay as they are so that the file reads well unrendered.
+    special = r"(?<=[^\W_])(_+)(?=[^\W_])|[\\`*_\[\]<>|&~#!$@]|:(?=//)|(?<=www)\."
+    return re.sub(special, lambda match: match[1] or f"&#{ord(match[0])};", flat)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -15,10 +15,10 @@ from plumbench.runner.plan import Plan
 _MIB = 1 << 20
 
 
-def model_cost(predictor: Predictor, plan: Plan | None = None) -> dict[str, Any]:
+def model_cost(predictor: Predictor, plan: Plan) -> dict[str, Any]:
     """Plain data for `RunRecord.model_facts`. Called once by each worker that predicted, after its last call."""
     facts = predictor.facts()
-    if plan is None or plan.steps[0].saved is not None:
+    if plan.steps[0].saved is not None:
         return facts
     return {**facts, "cost": measure_cost(predictor, plan, count_flops=bool(plan.run.config.count_flops))}
 
