@@ -26,7 +26,7 @@ Commit the baseline with these files, and leave plumbench-results/ out. Pull req
 _NEXT_TASK_STEPS = """
 It runs as it is. Change it, then, from that folder:
   plumbench check {name} --tasks-from=plumbench_tasks
-  plumbench bench {name} --tasks-from=plumbench_tasks"""
+  plumbench bench {name} --tasks-from=plumbench_tasks --model=everything"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
