@@ -101,12 +101,14 @@ def cell_of(tags: Mapping[str, str]) -> tuple[str | None, str | None, str | None
 class Decoded:
     """A sample as scoring code sees it."""
 
-    __slots__ = ("context", "image_hw", "sample", "truth")
+    __slots__ = ("context", "flags", "image_hw", "sample", "truth")
 
     def __init__(self, sample: Sample, image_hw: tuple[int, int] | None = None) -> None:
         self.sample = sample
         self.truth = decode(sample.truth)
         self.context: dict[str, Any] = decode(sample.context)
+        self.flags: list[str] = []
+        """What `validate` wants the report to say of this sample, such as that its output was resized."""
         self.image_hw = image_hw
         """The size of the first picture that the model got; None for saved predictions."""
 

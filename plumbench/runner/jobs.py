@@ -77,7 +77,7 @@ class Hands:
                 ledger.write_output(job.index, output)
             prediction = scorer.validate(output, job.sample)
             statistics = scorer.fit_statistics(prediction, job.sample) if ledger.fits else None
-            job.spill = Spill(prediction, statistics, latency_ms)
+            job.spill = Spill(prediction, statistics, latency_ms, job.sample.flags)
             if not ledger.fits:
                 self._measure(job, None)
             if ledger.fits or (job.wanted and job.row is None):
@@ -107,7 +107,7 @@ class Hands:
     def _measure(self, job: Job, fit: Any, provisional: bool = False) -> None:
         assert job.spill is not None
         assert job.sample is not None
-        prediction, _, latency_ms = job.spill
+        prediction, _, latency_ms, job.sample.flags = job.spill
         job.scored, values = self.judge.measure(prediction, job.sample, fit)
         job.offer.set_result(Neighbour(job.scored))
         step = self.steps[job.index]

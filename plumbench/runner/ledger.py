@@ -23,6 +23,7 @@ class Spill(NamedTuple):
     prediction: Any
     fit_statistics: Any
     latency_ms: float | None
+    flags: list[str]
 
 
 class _State(NamedTuple):

@@ -69,7 +69,7 @@ class Judge:
         """Align a validated prediction and score it."""
         prediction, notes = self.scorer.align(prediction, sample, fit)
         measured = self.scorer.measure(prediction, sample)
-        values = {**notes, **measured, "flags": [*notes.get("flags", ()), *measured.get("flags", ())]}
+        values = {**notes, **measured, "flags": [*sample.flags, *notes.get("flags", ()), *measured.get("flags", ())]}
         for metric in self._with_function:
             assert metric.function is not None
             value = metric.function(prediction, sample.truth, **self._keywords[metric.key])

@@ -48,7 +48,7 @@ def as_depth(output: Any, what: str = "depth") -> DepthMap:
         return np.ascontiguousarray(array, np.float32)
 
 
-def as_depth_map(output: Any, shape: tuple[int, ...]) -> DepthMap:
+def as_depth_map(output: Any, shape: tuple[int, ...], flags: list[str]) -> DepthMap:
     """A raw output as a float32 map of this shape."""
     pred = as_depth(output)
     got = f"Got depth of shape {np.shape(output)} for an image of shape {shape}."
@@ -56,6 +56,8 @@ def as_depth_map(output: Any, shape: tuple[int, ...]) -> DepthMap:
         raise PredictionError(got, "Return (height, width), with no batch or channel axis.")
     if pred.shape == shape[::-1] and shape[0] != shape[1]:
         raise PredictionError(got, "The axes look swapped: return (height, width).")
+    if pred.shape != shape:
+        flags.append(f"The output was resized from {pred.shape} to {shape}, bilinearly.")
     return resize_depth(pred, shape)
 
 
@@ -98,7 +100,7 @@ class DepthScorer(Scorer):
                 f"The picture has shape {sample.image_hw}, but its depth map {shape}.",
                 "Register the depth to the picture. Ground truth is never resized.",
             )
-        pred = as_depth_map(output, shape)
+        pred = as_depth_map(output, shape, sample.flags)
         if self.rules.as_rpx and (count := np.count_nonzero(~np.isfinite(pred))):
             raise PredictionError(
                 f"The depth is NaN or infinite on {count} of {pred.size} pixels ({count / pred.size:.2%}).",

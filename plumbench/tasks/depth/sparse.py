@@ -109,7 +109,7 @@ class SparseDepthScorer(DepthScorer):
                 f"Some points lie outside the picture of shape {shape}.", "Coordinates are (x, y) in pixels."
             )
         columns, rows = _pixels(xy, shape)
-        return np.asarray(as_depth_map(output, shape)[rows, columns])
+        return np.asarray(as_depth_map(output, shape, sample.flags)[rows, columns])
 
     def fit_truth(self, prediction: DepthMap, sample: Decoded) -> DepthMap:
         return np.where(np.isnan(prediction), np.float32(0), sample.truth["depths"])

@@ -1,0 +1,119 @@
+"""torch modules, and small checkpoints of the real depth architectures."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import rgbd_folder, run
+from PIL import Image
+
+from plumbench import ConfigError, ModelError
+
+torch = pytest.importorskip("torch")
+
+
+def score(model, **options):
+    return run("monocular_depth", model=model, data="data", depth_scale=1000, **options)
+
+
+class RedChannel(torch.nn.Module):
+    def __init__(self, most=99):
+        super().__init__()
+        self.gain, self.dropout = torch.nn.Parameter(torch.tensor(255 * 0.02)), torch.nn.Dropout()
+        self.batches, self.most = [], most
+
+    def forward(self, pictures):
+        if len(pictures) > self.most:
+            raise torch.OutOfMemoryError
+        self.batches.append((len(pictures), torch.is_grad_enabled()))
+        return self.dropout(pictures[:, :1] * self.gain)
+
+
+def test_a_module_runs_batched_in_evaluation_mode_without_gradients():
+    rgbd_folder(frames=6)
+    module = RedChannel()
+    assert score(module, batch_size=4).result.metrics["absrel"].value < 1e-6
+    assert module.batches == [(4, False), (2, False)]
+
+
+def test_running_out_of_memory_halves_the_batch():
+    rgbd_folder(frames=8)
+    result = score(RedChannel(most=3), batch_size=8, model_option={"precision": "bf16"}).result
+    assert (result.status, result.model_facts["batch_size"], result.model_facts["precision"]) == ("ok", 2, "bfloat16")
+
+
+def test_a_named_device_that_is_absent_is_an_error():
+    rgbd_folder(frames=1)
+    with pytest.raises(ConfigError, match="no such device"):
+        score("constant", device="cuda:99")
+
+
+def small_checkpoint(family):
+    tf = pytest.importorskip("transformers")
+    tiny = {"hidden_size": 16, "num_hidden_layers": 4, "num_attention_heads": 2, "intermediate_size": 32}
+    stages = {"out_indices": [1, 2, 3, 4], "reshape_hidden_states": False}
+    neck = {"neck_hidden_sizes": [8, 8, 8, 8], "fusion_hidden_size": 8}
+    if family.startswith("depth_anything"):
+        kind = {"depth_estimation_type": "metric", "max_depth": 20} if family.endswith("metric") else {}
+        backbone = tf.Dinov2Config(image_size=56, patch_size=14, **tiny, **stages)
+        config = tf.DepthAnythingConfig(backbone_config=backbone, reassemble_hidden_size=16, head_hidden_size=8, **neck, **kind)
+        processor = tf.DPTImageProcessor(size={"height": 56, "width": 56}, keep_aspect_ratio=True, ensure_multiple_of=14)
+    elif family == "dpt":
+        config = tf.DPTConfig(image_size=64, backbone_out_indices=[0, 1, 2, 3], **tiny, **neck)
+        processor = tf.DPTImageProcessor(size={"height": 64, "width": 64})
+    elif family == "zoedepth":
+        backbone = tf.BeitConfig(image_size=64, use_relative_position_bias=True, **tiny, **stages)
+        config = tf.ZoeDepthConfig(
+            backbone_config=backbone, bottleneck_features=8, num_relative_features=8, bin_embedding_dim=8, **neck
+        )
+        processor = tf.ZoeDepthImageProcessor(size={"height": 64, "width": 64})
+    else:
+        encoder = {"model_type": "dinov2", "image_size": 32, "patch_size": 8, **tiny}
+        config = tf.DepthProConfig(
+            patch_size=32, image_model_config=encoder, patch_model_config=encoder, fov_model_config=encoder,
+            fusion_hidden_size=8, intermediate_hook_ids=[1, 0], intermediate_feature_dims=[8, 8],
+            scaled_images_feature_dims=[8, 8, 8], use_fov_model=True, num_fov_head_layers=1,
+        )  # fmt: skip
+        processor = tf.DepthProImageProcessor(size={"height": 128, "width": 128})
+    torch.manual_seed(0)
+    network = tf.AutoModelForDepthEstimation.from_config(config).eval()
+    for weights in network.parameters():  # the default start gives outputs too flat to tell mistakes by
+        if weights.ndim > 1:
+            torch.nn.init.kaiming_normal_(weights, a=2)
+        else:
+            weights.data.add_(0.1)
+    for part in (network, processor):
+        part.save_pretrained(family)
+    return network, processor
+
+
+@pytest.mark.parametrize(
+    ("family", "output"),
+    [("depth_anything", "inverse"), ("depth_anything_metric", "metric"), ("dpt", "inverse"), ("zoedepth", "metric"), ("depth_pro", "metric")],
+)  # fmt: skip
+def test_a_checkpoint_agrees_with_the_librarys_own_post_processing(family, output):
+    rgbd_folder(frames=2, shape=(48, 64))
+    network, processor = small_checkpoint(family)
+    outcome = score(family, save_predictions=True)
+    assert (outcome.result.status, outcome.result.model_facts["output"]) == ("ok", output), outcome.result.problems
+    for picture in Path("data/rgb").iterdir():
+        with torch.no_grad():
+            outputs = network(**processor(images=Image.open(picture), return_tensors="pt"))
+        sizes = {"target_sizes": [(48, 64)], **({"source_sizes": [(48, 64)]} if family == "zoedepth" else {})}
+        expected = processor.post_process_depth_estimation(outputs, **sizes)[0]["predicted_depth"].numpy()
+        assert np.ptp(expected) > 1e-3 * np.abs(expected).max()
+        got = np.load(outcome.paths["predictions"] / f"{picture.stem}.npy")
+        np.testing.assert_allclose(got, expected, rtol=1e-3, atol=1e-5 * np.abs(expected).max())
+
+
+def test_a_checkpoint_is_known_by_its_weights():
+    rgbd_folder(frames=2)
+    network, _ = small_checkpoint("dpt")
+    assert [score("dpt").result.counts.reused for _ in range(2)] == [0, 2]
+    assert score("dpt", model_option={"precision": "bf16"}).result.counts.reused == 0
+    next(network.parameters()).data += 1
+    network.save_pretrained("dpt")
+    assert score("dpt").result.counts.reused == 0
+    network.save_pretrained("dpt", state_dict=dict(list(network.state_dict().items())[:-1]))
+    with pytest.raises(ModelError, match="lacks 1 of its weights"):
+        score("dpt")
