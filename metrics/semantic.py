@@ -1,0 +1,107 @@
+"""Scores of class images. Pixels are counted for each class, added up over the set, and divided once."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Counts = NDArray[np.int64]
+"""A row for each class: its pixels in both images, in the truth, and in the prediction."""
+NamedCounts = Mapping[str, Sequence[int]]
+_NO_LABEL = np.iinfo(np.int64).min
+
+
+class UnplacedLabelError(ValueError):
+    def __init__(self, label: int, in_truth: bool) -> None:
+        super().__init__(f"the label {label} has no class")
+        self.label, self.in_truth = label, in_truth
+
+
+def class_counts(
+    pred: NDArray[Any],
+    true: NDArray[Any],
+    pred_places: Mapping[int, int],
+    true_places: Mapping[int, int],
+    classes: int,
+    ignore: int | None = None,
+) -> Counts:
+    """Count two integer images of one shape. The places give the row of each label, and labels are small.
+
+    Pixels whose truth is `ignore` count for nothing. A predicted `ignore`, or a place of `classes`, is a miss.
+    """
+    from plumbench.metrics.kernels.class_counts import add_class_counts
+
+    pred, true = (np.ascontiguousarray(image, np.int32).reshape(-1) for image in (pred, true))
+    counts = np.zeros((classes + 1, 3), np.int64)
+    tables = (_lookup_table(pred_places), _lookup_table(true_places))
+    if (pixel := add_class_counts(pred, true, *tables, _NO_LABEL if ignore is None else ignore, counts)) >= 0:
+        in_truth = int(true[pixel]) not in true_places
+        raise UnplacedLabelError(int((true if in_truth else pred)[pixel]), in_truth)
+    return counts[:-1]
+
+
+def _lookup_table(places: Mapping[int, int]) -> NDArray[np.int64]:
+    table = np.full(max(places, default=0) + 1, -1, np.int64)
+    table[list(places)] = list(places.values())
+    return table
+
+
+def class_iou(counts: Counts) -> NDArray[np.float64]:
+    """Every class is in the truth or in the prediction."""
+    both, true, pred = counts.T
+    iou: NDArray[np.float64] = both / (true + pred - both)
+    return iou
+
+
+def _class_dice(counts: Counts) -> NDArray[np.float64]:
+    dice: NDArray[np.float64] = 2 * counts[:, 0] / counts[:, 1:].sum(axis=1)
+    return dice
+
+
+def semantic_scores(counts: Counts) -> dict[str, float]:
+    """A class in neither the truth nor the prediction is left out. Empty if no pixel was scored."""
+    counts = counts[counts.any(axis=1)]
+    both, true, _ = counts.T
+    if not true.any():
+        return {}
+    return {
+        "miou": float(class_iou(counts).mean()),
+        "dice": float(_class_dice(counts).mean()),
+        "pixel_accuracy": float(both.sum() / true.sum()),
+        "class_accuracy": float((both[true > 0] / true[true > 0]).mean()),
+    }
+
+
+def _stacked(parts: Sequence[NamedCounts]) -> tuple[list[str], Counts]:
+    places = {name: place for place, name in enumerate(dict.fromkeys(name for part in parts for name in part))}
+    stack = np.zeros((len(parts), len(places), 3), np.int64)
+    for layer, part in zip(stack, parts, strict=True):
+        layer[[places[name] for name in part]] = list(part.values())
+    return list(places), stack
+
+
+def merge_counts(parts: Sequence[NamedCounts]) -> NamedCounts:
+    total: dict[str, Sequence[int]] = {}
+    for part in parts:
+        for name, (both, true, pred) in part.items():
+            before = total.get(name, (0, 0, 0))
+            total[name] = [before[0] + both, before[1] + true, before[2] + pred]
+    return total
+
+
+def finish_counts(named: NamedCounts) -> dict[str, Any]:
+    """The scores, and a table by class."""
+    counts = np.array(list(named.values()), np.int64)
+    columns = zip(named, class_iou(counts).tolist(), _class_dice(counts).tolist(), counts.tolist(), strict=True)
+    per_class = {
+        name: {"iou": iou, "dice": dice, "true_pixels": true, "predicted_pixels": pred}
+        for name, iou, dice, (_, true, pred) in sorted(columns)
+    }
+    return {**semantic_scores(counts), "per_class": per_class}
+
+
+def leave_one_out(parts: Sequence[NamedCounts]) -> list[dict[str, float]]:
+    _, stack = _stacked(parts)
+    total = stack.sum(axis=0)
+    return [semantic_scores(total - layer) for layer in stack]

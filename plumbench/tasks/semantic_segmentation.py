@@ -1,0 +1,196 @@
+"""A class for every pixel. A mask is read as classes only where the data says that it holds classes."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plumbench.contracts import (
+    Dataset,
+    Decoded,
+    Derived,
+    Metric,
+    Option,
+    Panel,
+    Pool,
+    Sample,
+    Scorer,
+    Settings,
+    Source,
+    TaskSpec,
+    Values,
+    WorkedExample,
+    reduced,
+)
+from plumbench.errors import ConfigError, DataError, PredictionError
+from plumbench.fixtures.class_lists import BACKGROUND, classes_of_objects, numbered_classes, object_class_image
+from plumbench.fixtures.files import MaskFile
+from plumbench.metrics import semantic
+from plumbench.registry import register_task
+from plumbench.tasks.drawing import picture_of
+from plumbench.tasks.label_images import as_label_image, require_registered
+
+_CONTRACT = "Return an (H, W) integer image of class numbers, such as logits.argmax(0)."
+POOL = Pool("class_counts", semantic.finish_counts, semantic.merge_counts, semantic.leave_one_out)
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+
+
+def _some(classes: Mapping[int, str]) -> str:
+    return ", ".join(f"{number} {name}" for number, name in list(classes.items())[:8]) + ", ..." * (len(classes) > 8)
+
+
+class SemanticScorer(Scorer):
+    """A sample's context lists its classes as (number, name)."""
+
+    def __init__(self, task: TaskSpec, settings: Settings) -> None:
+        super().__init__(task, settings)
+        self.ignore: int | None = settings.options["ignore_label"]
+        declared = settings.model.traits.get("class_names")
+        try:
+            self.model_classes = None if declared is None else numbered_classes(declared)
+        except ValueError as error:
+            raise ConfigError(f"The model's class_names: {error}.", "List them in the order of its numbers.") from error
+
+    def samples(self, dataset: Dataset) -> Iterator[Sample]:
+        records, listed = list(dataset.records), dataset.shared.get("classes")
+        has_class_masks = any("class_mask" in record.fields for record in records)
+        try:
+            classes = numbered_classes(listed) if has_class_masks else classes_of_objects(listed, records)
+        except ValueError as error:
+            raise DataError(f'The data\'s "classes": {error}.', "List the names, from class 0 on.") from error
+        if records and self.model_classes and not self._by_name(classes)[1]:
+            raise ConfigError(
+                f"The model knows none of the data's classes ({_some(classes)}). It has {_some(self.model_classes)}.",
+                "Use the same names, or score its numbers as they are with --model-option=class_names=null.",
+            )
+        context = {"classes": list(classes.items())}
+        needed = ("rgb", "class_mask") if has_class_masks else ("rgb", "mask", "object_classes")
+        for record in records:
+            if lacking := [name for name in needed if name not in record.fields]:
+                dataset.problems.append(f'sample "{record.id}" has no {" and no ".join(lacking)}')
+                continue
+            rgb, *labels = (record.fields[name] for name in needed)
+            truth = (
+                labels[0]
+                if has_class_masks
+                else Derived(object_class_image, (*labels, context["classes"], self.ignore))
+            )
+            yield Sample(record.id, {"rgb": rgb}, truth, record.tags, context)
+
+    def _by_name(self, classes: Mapping[int, str]) -> tuple[dict[int, int | None], set[int]]:
+        """The data's number for each of the model's, and the classes other than background that both know."""
+        assert self.model_classes is not None
+        numbers = {_plain(name): number for number, name in reversed(classes.items())}
+        rest = numbers.get(BACKGROUND)
+        translation = {own: numbers.get(_plain(name), rest) for own, name in self.model_classes.items()}
+        return translation, {number for number in translation.values() if number is not None and number != rest}
+
+    def validate(self, output: Any, sample: Decoded) -> NDArray[Any]:
+        require_registered(sample, sample.truth)
+        labels = as_label_image(output, sample.truth.shape, _CONTRACT)
+        narrow = labels.astype(np.int32, copy=False)
+        if not np.can_cast(labels.dtype, np.int32) and (narrow != labels).any():
+            raise PredictionError("Got class numbers beyond 32 bits.", _CONTRACT)
+        return narrow
+
+    def measure(self, prediction: NDArray[Any], sample: Decoded) -> Values:
+        classes = dict(sample.context["classes"])
+        names = list(dict.fromkeys(name for number, name in classes.items() if number != self.ignore))
+        rows = {name: row for row, name in enumerate(names)}
+        true_places = {number: rows[name] for number, name in classes.items() if number != self.ignore}
+        pred_places = true_places
+        if self.model_classes:
+            pred_places = {own: true_places.get(n, len(names)) for own, n in self._by_name(classes)[0].items()}
+        try:
+            counts = semantic.class_counts(prediction, sample.truth, pred_places, true_places, len(names), self.ignore)
+        except semantic.UnplacedLabelError as error:
+            if error.in_truth:
+                raise DataError(
+                    f"The mask holds {error.label}, which is none of the classes ({_some(classes)}).",
+                    f"Add it to the classes or, if it marks unlabelled pixels, pass --set ignore_label={error.label}.",
+                ) from None
+            known = _some(self.model_classes or classes)
+            raise PredictionError(f"Got {error.label}, which is none of the classes ({known}).", _CONTRACT) from None
+        if not (scores := semantic.semantic_scores(counts)):
+            return {}
+        present = {name: row for name, row in zip(names, counts.tolist(), strict=True) if any(row)}
+        known = set(pred_places.values())
+        flags = [f'The model has no class "{name}", which so scores 0.' for name in present if rows[name] not in known]
+        return {POOL.key: present, "image_miou": scores["miou"], "flags": flags}
+
+    def draw(self, prediction: NDArray[Any], sample: Decoded) -> Sequence[Panel]:
+        true = reduced(sample.truth)
+        if self.model_classes:
+            translation, _ = self._by_name(dict(sample.context["classes"]))
+            numbers = {own: -1 if number is None else number for own, number in translation.items()}
+            prediction = np.vectorize(lambda own: numbers.get(own, -1))(prediction)
+        ignored = true == self.ignore
+        return [
+            Panel("input", reduced(picture_of(sample, sample.truth.shape))),
+            Panel("truth", np.where(ignored, 0, true)),
+            Panel("prediction", np.maximum(prediction, 0)),
+            Panel("wrong pixels", np.where(ignored, np.nan, prediction != true), scale="error"),
+        ]
+
+    def prediction_file(self, source: Source) -> MaskFile:
+        return MaskFile(source)
+
+
+def first_class(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Every pixel is class 0, which is usually the background."""
+    return np.zeros(rgb.shape[:2], np.uint8)
+
+
+def _share(key: str, description: str, pool: Pool | None = POOL) -> Metric:
+    return Metric(key=key, unit="share", better="higher", description=description, pool=pool)
+
+
+_THREE_CLASSES = {"classes": [(0, "road"), (1, "car"), (2, "sky")]}
+_EXAMPLES = (
+    # Road: 3 pixels in both, 4 true, 3 predicted. Car: 2, 2, 3. Sky is in neither, and is left out.
+    # IoU 3/4 and 2/3; Dice 6/7 and 4/5; accuracy 3/4 and 1. The frames alone give (1/2 + 2/3) / 2 and 1.
+    WorkedExample(
+        "counts_are_pooled",
+        [np.array([[0, 1, 1, 1]]), np.array([[0, 0]])],
+        [np.array([[0, 0, 1, 1]]), np.array([[0, 0]])],
+        {"miou": 17 / 24, "dice": 29 / 35, "pixel_accuracy": 5 / 6, "class_accuracy": 7 / 8, "image_miou": 19 / 24},
+        context=[_THREE_CLASSES] * 2,
+        sequence=True,
+    ),
+    # The sky on the ignored pixel costs nothing. To predict 255 is a miss: road 1, car 1/2.
+    WorkedExample(
+        "only_the_truth_can_ignore",
+        np.array([[0, 1, 255, 2]]),
+        np.array([[0, 1, 1, 255]]),
+        {"miou": 0.75},
+        context=_THREE_CLASSES,
+        options={"ignore_label": 255},
+    ),
+)
+
+register_task(
+    TaskSpec(
+        name="semantic_segmentation",
+        display_name="Semantic segmentation",
+        description="A class for every pixel. The model maps (H, W, 3) uint8 RGB to (H, W) integer class numbers.",
+        required_modalities=("rgb", "class_mask|mask", "class_mask|object_classes"),
+        data_hint="If masks/ holds classes and not objects, name them in a classes.txt beside it, one a line from 0 on",
+        model_traits=("class_names",),
+        baselines={"first_class": first_class},
+        options=(Option("ignore_label", None, "the true label of pixels that are not scored, such as 255", type=int),),
+        metrics=(
+            _share("miou", "Mean over classes of the IoU of all their pixels"),
+            _share("dice", "Mean over classes of the Dice score of all their pixels"),
+            _share("pixel_accuracy", "Share of the pixels that have the right class"),
+            _share("class_accuracy", "Mean over true classes of the share of their pixels that were found"),
+            _share("image_miou", "Each picture's own miou, averaged", pool=None),
+        ),
+        scorer=SemanticScorer,
+        examples=_EXAMPLES,
+    )
+)

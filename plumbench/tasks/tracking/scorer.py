@@ -1,0 +1,160 @@
+"""Each frame is reduced to the overlaps of its boxes. Identity is judged once the whole clip is there."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from plumbench.contracts import (
+    Dataset,
+    Decoded,
+    Metric,
+    Panel,
+    Record,
+    Sample,
+    Scorer,
+    Settings,
+    Source,
+    Stack,
+    TaskSpec,
+    Values,
+)
+from plumbench.errors import ConfigError, DataError, Excluded, PredictionError, suggest
+from plumbench.fixtures.files import MaskFile
+from plumbench.metrics.boxes import box_iou
+from plumbench.metrics.tracking import MATCH_IOU, Overlaps, clip_counts, reaches_match, tracking_scores
+from plumbench.tasks.clips import clips_of
+from plumbench.tasks.drawing import picture_of, with_boxes
+from plumbench.tasks.label_images import require_registered
+from plumbench.tasks.tracking import keys
+from plumbench.tasks.tracking.mot_results import read_mot_results
+from plumbench.tasks.tracking.outputs import Tracks, painted, predicted_tracks, true_tracks
+from plumbench.tasks.tracking.prompts import (
+    INITS,
+    NEEDS,
+    SHOWN_FIRST_FRAME,
+    phrase_overlaps,
+    prompt_inputs,
+    scored_boxes,
+)
+
+REVERSED_BOX = "A box has no area, and counts as false. Boxes are x1, y1, x2, y2, not x, y, width, height."
+NO_TRUTH = "The clip has no true object, so its shares are 0 for any tracker."
+_LARGEST_CANVAS = 8192
+
+
+def frame_overlaps(pred: Tracks, true: Tracks) -> Overlaps:
+    """Less the true boxes that are not scored, and the predicted ones that match a distractor."""
+    iou = box_iou(true["boxes"], pred["boxes"])
+    if "scored" not in true or true["scored"].all():
+        return Overlaps.of(true["ids"], pred["ids"], iou)
+    every = Overlaps.of(true["ids"], pred["ids"], iou * reaches_match(iou))
+    matched = every.best_pairs(every.iou)
+    kept = np.ones(len(pred["ids"]), bool)
+    kept[every.columns[matched]] = ~true["distractor"][every.rows[matched]]
+    return Overlaps.of(true["ids"][true["scored"]], pred["ids"][kept], iou[true["scored"]][:, kept])
+
+
+class TrackingScorer(Scorer):
+    scores_clips = True
+    takes_whole_clips = True
+
+    def __init__(self, task: TaskSpec, settings: Settings) -> None:
+        super().__init__(task, settings)
+        declared, chosen = settings.model.traits.get("init"), settings.options["init"]
+        if declared not in (None, *INITS):
+            raise ConfigError(f'The model declares init="{declared}".', suggest(str(declared), INITS))
+        if declared and chosen not in (None, declared):
+            raise ConfigError(f'The model declares init="{declared}", but --set asks for "{chosen}".', "Remove one.")
+        self.init: str = declared or chosen or INITS[0]
+        self.as_paper = settings.protocol.name == keys.PAPER.name
+
+    def metrics(self) -> Sequence[Metric]:
+        return [metric for metric in self.task.metrics if self.init == "text" or metric.pool is not keys.PHRASE_POOL]
+
+    def conditions(self) -> dict[str, str]:
+        return {"init": self.init}
+
+    def samples(self, dataset: Dataset) -> Iterator[Sample]:
+        for clip_id, tags, records in clips_of(dataset.records):
+            if problem := self._problem(records):
+                dataset.problems.append(f'clip "{clip_id}": {problem}')
+                continue
+            frames = tuple(
+                Sample(record.id, {"rgb": record.fields["rgb"]}, self._truth(record), record.tags) for record in records
+            )
+            pictures = Stack(tuple(frame.inputs["rgb"] for frame in frames))
+            inputs = {"frames": pictures, **prompt_inputs(self.init, records[0], frames[0].truth)}
+            yield Sample(clip_id, inputs, tags=tags, frames=frames)
+
+    def _truth(self, record: Record) -> Any:
+        return record.fields["tracks" if "tracks" in record.fields and self.init not in NEEDS else "mask"]
+
+    def _problem(self, records: Sequence[Record]) -> str | None:
+        for record in records:
+            if "rgb" not in record.fields or not record.fields.keys() & {"mask", "tracks"}:
+                return f'frame "{record.id}" needs rgb, and a mask or tracks'
+            for name in NEEDS.get(self.init, ()):
+                if name not in record.fields and (name == "mask" or record is records[0]):
+                    return f'frame "{record.id}" has no {name}, which init={self.init} needs'
+        numbers = [record.fields.get("frame", index) for index, record in enumerate(records)]
+        if len(set(numbers)) < len(numbers):
+            return "two frames have the same frame_idx; give each clip its own scene or phase"
+        if self.as_paper and numbers != list(range(len(records))):
+            return f"under {keys.PAPER.name}, frame_idx must run from 0 without gaps"
+        return None
+
+    def split_clip(self, output: Any, clip: Sample) -> Sequence[Any]:
+        if isinstance(output, Mapping | str):
+            raise PredictionError(f"Expected a list with one output per frame, got one {type(output).__name__}.")
+        return super().split_clip(output, clip)
+
+    def validate(self, output: Any, sample: Decoded) -> Tracks:
+        shape = sample.image_hw
+        if isinstance(sample.truth, np.ndarray):
+            require_registered(sample, sample.truth)
+            shape = sample.truth.shape
+        tracks = predicted_tracks(output, shape)
+        if "mask" not in tracks and (self.as_paper or self.init == "text"):
+            if not isinstance(sample.truth, np.ndarray):
+                raise DataError(f"{keys.PAPER.name} scores label images, and this data has boxes.", "Use standard.")
+            drawn = painted(tracks, sample.truth.shape)
+            tracks = drawn if self.as_paper else {**tracks, "painted": drawn}
+        # Without pixels a prediction is small enough to be stored for every frame.
+        return tracks if self.init == "text" else {"ids": tracks["ids"], "boxes": tracks["boxes"]}
+
+    def measure(self, prediction: Tracks, sample: Decoded) -> Values:
+        values: Values = {"overlaps": tuple(frame_overlaps(prediction, true_tracks(sample.truth)))}
+        if (prediction["boxes"][:, 2:] <= prediction["boxes"][:, :2]).any():
+            values["flags"] = [REVERSED_BOX]
+        if self.init == "text":
+            iou = phrase_overlaps(prediction.get("painted", prediction), sample.truth)
+            values[keys.PHRASE_POOL.key] = np.array([len(iou), iou.sum(), (iou >= MATCH_IOU).sum()])
+        return values
+
+    def combine(self, frames: Sequence[Values], clip: Sample) -> Values:
+        if not (scored := frames[1:] if self.init in SHOWN_FIRST_FRAME else frames):
+            raise Excluded("The clip has one frame, whose truth the tracker is given.")
+        overlaps = [Overlaps(*frame["overlaps"]) for frame in scored]
+        counts = clip_counts(overlaps)
+        flags = [] if any(len(frame.true_ids) for frame in overlaps) else [NO_TRUTH]
+        return {**super().combine(scored, clip), **tracking_scores(counts), keys.POOL.key: counts, "flags": flags}
+
+    def draw(self, prediction: Tracks, sample: Decoded) -> Sequence[Panel]:
+        true = scored_boxes(sample.truth)
+        width, height = true["boxes"][:, 2:].max(axis=0, initial=0).clip((640, 480), _LARGEST_CANVAS).astype(int)
+        picture = picture_of(sample, getattr(sample.truth, "shape", (height, width)))
+        return [
+            Panel(title, with_boxes(picture, tracks["boxes"], [str(id_ % 100_000) for id_ in tracks["ids"]]))
+            for title, tracks in (("true tracks", true), ("predicted tracks", prediction))
+        ]
+
+    def perfect_output(self, sample: Decoded) -> Any:
+        return sample.truth if isinstance(sample.truth, np.ndarray) else scored_boxes(sample.truth)
+
+    def read_predictions(self, path: Path, samples: Sequence[Sample]) -> Mapping[str, Any] | None:
+        return read_mot_results(path, samples)
+
+    def prediction_file(self, source: Source) -> MaskFile:
+        return MaskFile(source)
