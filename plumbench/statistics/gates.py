@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from plumbench.config import RunConfig
 from plumbench.contracts import Metric, TaskSpec
 from plumbench.errors import ConfigError, listing
@@ -17,7 +15,7 @@ from plumbench.statistics.matching import NotComparableError, counterpart, envir
 from plumbench.statistics.messages import describe
 from plumbench.statistics.paired import Difference, against_limit, against_run, rows_where
 from plumbench.statistics.rules import Rule, parse_rule, require_known, rules_for
-from plumbench.statistics.scores import has_column, is_defined
+from plumbench.statistics.scores import has_column
 from plumbench.statistics.stored import StoredRun, open_results, runs_of_report, write_baseline
 from plumbench.statistics.verdicts import corrected_confidence, judge
 from plumbench.table import SampleTable
@@ -148,9 +146,7 @@ def _difference(rule: Rule, metric: Metric | None, table: SampleTable, before: S
         return against_run(metric, before, table, rows)
     difference = against_limit(metric, rule.amount, table, rows)
     scored = sum(table.status[row] == "scored" for row in rows.tolist())
-    if (defined := int(np.count_nonzero(is_defined(metric, table)[rows]))) < scored and not getattr(
-        metric, "defined_by_truth", False
-    ):
+    if (defined := len(difference.rows)) < scored and not metric.defined_by_truth:
         if not before:
             raise NotComparableError(
                 f"it has a value on only {defined} of {scored} samples, and answering less could meet a limit",

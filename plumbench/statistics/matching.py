@@ -55,11 +55,15 @@ def _preferring(runs: list[StoredRun], wanted: Callable[[StoredRun], bool]) -> l
     return [run for run in runs if wanted(run)] or runs
 
 
+def _candidates(runs: Sequence[StoredRun], record: RunRecord) -> list[StoredRun]:
+    """A model that the baseline knows is held to its own scores."""
+    found = _preferring(list(runs), lambda run: run.record.model == record.model)
+    return _preferring(found, lambda run: not rule_differences(run.record, record))
+
+
 def likeliest(runs: Sequence[StoredRun], record: RunRecord) -> list[StoredRun]:
-    """Those of the record's task that names point to. A model that the baseline knows is held to its own scores."""
-    found = [run for run in runs if run.record.task == record.task]
-    found = _preferring(found, lambda run: run.record.model == record.model)
-    found = _preferring(found, lambda run: not rule_differences(run.record, record))
+    """The runs that names point to, for when the samples are not known yet."""
+    found = _candidates([run for run in runs if run.record.task == record.task], record)
     found = _preferring(found, lambda run: run.record.split == record.split)
     return _preferring(found, lambda run: run.record.data == record.data)
 
@@ -71,8 +75,8 @@ def counterpart(runs: Sequence[StoredRun], record: RunRecord, table: SampleTable
         tasks = ", ".join(sorted({run.record.task for run in runs}))
         raise NotComparableError(f'the baseline has no run of "{record.task}", only of {tasks}', SAVE_AGAIN)
     # A failed run of a report has no samples to tell its data by, and must not be passed over for another model's.
-    found = likeliest(_preferring(list(of_task), lambda run: not of_task[run] or run.record.status != "ok"), record)
-    best = min(found, key=lambda run: len(of_task[run]))
+    found = _candidates(_preferring(list(of_task), lambda run: not of_task[run] or run.record.status != "ok"), record)
+    best = min(likeliest(found, record), key=lambda run: len(of_task[run]))
     if best.record.status != "ok":
         raise NotComparableError(f'the baseline\'s run of "{best.record.model}" is {best.record.status}', SAVE_AGAIN)
     if differences := [*rule_differences(best.record, record), *of_task[best]]:
@@ -93,7 +97,7 @@ def _flat(facts: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in facts.items():
         if isinstance(value, Mapping):
             yield from ((f"{name}.{inner}", fact) for inner, fact in _flat(value))
-        else:
+        elif value is not None:
             yield name, list(value) if isinstance(value, tuple) else value
 
 

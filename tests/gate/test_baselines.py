@@ -1,0 +1,121 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gating import gate, save, scores
+
+from plumbench import ConfigError, RunConfig
+from plumbench.statistics import stored
+from plumbench.statistics.gates import apply_gates, baseline_values, note_environment, require_baseline_runs
+from plumbench.statistics.stored import open_results
+
+VALUES = np.linspace(1, 2, 6)
+
+
+def changed(column, value):
+    run = scores(VALUES)
+    getattr(run.table, column)[2] = value
+    return run
+
+
+@pytest.mark.parametrize(
+    ("before", "words"),
+    [
+        (scores(VALUES, task="other"), 'no run of "toy", only of other'),
+        (scores(VALUES, task_version=2), 'task version was "2" and is "1"'),
+        (scores(VALUES, protocol="paper/1"), 'protocol was "paper/1"'),
+        (scores(VALUES, conditions={"alignment": "median"}), 'alignment was "median"'),
+        (scores(VALUES[:5]), 'has gained 1 sample ("s5")'),
+        (scores([*VALUES, 1]), 'no longer has 1 sample ("s6")'),
+        (changed("truth_digest", "x"), 'ground truth differs on 1 sample ("s2")'),
+        (changed("input_digest", "x"), "inputs differ"),
+        (changed("status", "excluded"), "only one run excludes"),
+    ],
+)
+def test_a_baseline_of_something_else_fails_and_says_what_differs(before, words):
+    found = gate(scores(VALUES), before, on_inconclusive="pass")
+    assert (found.verdict, found.accepted) == ("fail", False)
+    assert words in found.message
+
+
+def test_names_may_differ_and_saved_predictions_need_no_input_digest():
+    assert gate(scores(VALUES, model="new", data="moved"), changed("input_digest", None)).accepted
+
+
+def test_among_several_runs_the_data_decides_and_then_the_models_name():
+    runs = [scores(VALUES[:4], model="a"), scores(VALUES * 2, model="b"), scores(VALUES / 2, model="c")]
+    assert gate(scores(VALUES[:4], model="c"), *runs).baseline_model == "a"
+    assert [gate(scores(VALUES, model=name), *runs).verdict for name in "bc"] == ["pass", "fail"]
+    assert "several models on this data (b, c)" in gate(scores(VALUES, model="d"), *runs).message
+
+
+def test_names_of_data_do_not_choose_between_models():
+    runs = [scores(VALUES * 2, model="b", data="d"), scores(VALUES / 2, model="c", data="copy")]
+    assert "several models" in gate(scores(VALUES, model="new", data="d"), *runs).message
+
+
+def test_a_model_is_not_moved_to_a_weaker_ones_scores_when_its_conditions_change():
+    runs = [scores(VALUES, model="a", conditions={"alignment": "none"}), scores(VALUES * 2, model="weak")]
+    assert "alignment" in gate(scores(VALUES, model="a"), *runs).message
+
+
+def test_a_task_or_data_of_the_baseline_cannot_silently_drop_out():
+    runs = [scores(VALUES), scores(VALUES[:4], data="second"), scores(VALUES, task="other")]
+    config, records = RunConfig(baseline=save(*runs)).resolved(), [run.record for run in runs]
+    require_baseline_runs(config, records[:2], left_out=lambda task: task == "other")
+    for planned, words in ((records[:2], "other on d"), (records[::2], "toy on second")):
+        with pytest.raises(ConfigError, match=words):
+            require_baseline_runs(config, planned, left_out=lambda task: False)
+
+
+def test_another_environment_is_named_and_does_not_change_the_verdict():
+    run = scores(VALUES, model_facts={"device": "cuda"})
+    config = RunConfig(baseline=save(scores(VALUES), environment={"libraries": {"numpy": "1"}, "gpus": []})).resolved()
+    apply_gates(run.record, run.table, run.metrics, config)
+    note_environment([run.record], {"libraries": {"numpy": "2"}, "gpus": []}, config)
+    assert run.record.passed
+    assert "scores: libraries.numpy was 1 and is 2; model.device was absent and is cuda." in run.record.gates[0].message
+
+
+def test_values_for_pictures_are_by_id_and_defined():
+    config = RunConfig(baseline=save(scores([1, np.nan, 3]))).resolved()
+    assert baseline_values(scores([1]).record, "loss", config) == {"s0": 1, "s2": 3}
+
+
+def test_an_edited_score_is_noticed():
+    before = scores(VALUES)
+    before.record.metrics["loss"].value = 9.0
+    assert "the file was edited" in gate(scores(VALUES), before).message
+
+
+def test_a_bom_and_windows_line_ends_change_nothing():
+    path = Path(save(scores([1, 2])))
+    path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    assert open_results(path)[0].table.values["loss"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        (lambda text: text[:200], "not a baseline"),
+        (lambda text: "", "not a baseline"),
+        (lambda text: "[" * 100_000, "not a baseline"),
+        (lambda text: '{"schema_version": 1}', "holds no run"),
+        (lambda text: "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (lambda text: text.replace('"schema_version": 1', '"schema_version": 2'), "format version 2"),
+        (lambda text: text.replace(table := json.loads(text)["tables"][0], table[:40]), "cut short"),
+    ],
+)
+def test_a_damaged_baseline_is_a_clear_error(damage, words):
+    path = Path(save(scores(VALUES)))
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(ConfigError, match=words):
+        _ = open_results(path)[0].table
+
+
+def test_samples_that_inflate_past_the_limit_are_refused(monkeypatch):
+    path = Path(save(scores(np.zeros(1000), scenes=None)))
+    monkeypatch.setattr(stored, "MOST_BYTES", path.stat().st_size)
+    with pytest.raises(ConfigError, match="larger than"):
+        _ = open_results(path)[0].table

@@ -1,0 +1,66 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gating import RATIO, save, scores
+
+from plumbench import TaskSpec, register_task
+from plumbench.__main__ import main
+from plumbench.statistics.comparison import compare
+from plumbench.statistics.stored import open_results
+
+BASE = np.linspace(1, 3, 8)
+JITTER = np.tile([0.01, -0.012], 4)
+
+
+def board_of(*runs):
+    (board,) = compare(open_results(Path(save(*runs)))).boards
+    return board
+
+
+def test_ties_come_from_paired_differences_and_not_from_overlapping_intervals():
+    board = board_of(scores(BASE + 0.1, model="c"), scores(BASE, model="a"), scores(BASE + JITTER, model="b"))
+    assert [(s.name, s.rank, s.tied_with) for s in board.standings] == [("b", 1, ["a"]), ("a", 1, ["b"]), ("c", 3, [])]
+    assert board.standings[2].score.ci95[0] < board.standings[0].score.ci95[1]
+
+
+def test_a_model_that_answers_less_is_not_ranked():
+    board = board_of(scores(BASE, model="all"), scores([*BASE[:3] / 2, *[np.nan] * 5], model="shy"))
+    assert [(standing.name, standing.rank) for standing in board.standings] == [("all", 1), ("shy", None)]
+    assert board.changes[0].verdict == "unknown"
+
+
+def test_a_pooled_score_is_paired_once_its_task_is_known():
+    runs = [scores([[hits + index, 100] for index in range(5)], RATIO, model=str(hits)) for hits in (50, 60)]
+    assert "--tasks-from" in board_of(*runs).changes[0].note
+    register_task(TaskSpec(name="toy", metrics=[RATIO]))
+    (change,) = board_of(*runs).changes
+    assert (change.verdict, change.difference) == ("better", pytest.approx(0.1))
+
+
+def test_the_command_writes_all_three_forms_and_names_stay_text(capsys):
+    name = "<script>x|`y`\x1b[2J"
+    save(scores(BASE, model="old"), scores(BASE[:4], model="alone"), path="a.json", environment={"python": "3.11"})
+    save(scores(BASE + 0.5, model=name), path="b.json", environment={"python": "3.12"})
+    assert main(["compare", "a.json", "b.json", "--markdown=c.md", "--html=c.html"]) == 0
+    text, markdown, page = capsys.readouterr().out, Path("c.md").read_text(), Path("c.html").read_text()
+    for form in (text, markdown, page):
+        assert "\x1b" not in form
+        for words in ("worse", "[0.5, 0.5]", "python was 3.11 and is 3.12", "Not compared", "no longer has 4 samples"):
+            assert words in form
+    assert "<script>" not in markdown + page
+    assert "x|" not in markdown
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ([], 'protocol was "standard/1"'),
+        (["--metric=los"], 'Did you mean "loss"'),
+        (["--html=a.json"], "one of the files"),
+    ],
+)
+def test_what_cannot_be_compared_is_an_error(options, words, capsys):
+    paths = [save(scores(BASE), path="a.json"), save(scores(BASE, protocol="other/1"), path="b.json")]
+    assert main(["compare", *paths, *options]) != 0
+    assert words in capsys.readouterr().err

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from gating import RATIO, scores
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.signal import lfilter
+
+from plumbench import Metric, Pool
+from plumbench.statistics.student import critical_t
+
+
+@pytest.mark.parametrize("confidence", [0.95, 0.99, 0.99995])
+def test_critical_t_is_scipys(confidence):
+    degrees = [*range(1, 12), 32, 98, 99]
+    assert [critical_t(d, confidence) for d in degrees] == pytest.approx(stats.t.ppf((1 + confidence) / 2, degrees))
+
+
+def test_unequal_scenes_by_hand():
+    # Without a, b or c the means are 4, 7/3 and 5/3. Their squares about 8/3 add to 26/9, and 2/3 of that is 52/27.
+    score = scores([1, 1, 3, 5], scenes="aabc").record.metrics["loss"]
+    half = 4.302653 * np.sqrt(52 / 27)
+    assert score.ci95 == pytest.approx((2.5 - half, 2.5 + half))
+
+
+@given(st.lists(st.integers(0, 50), min_size=2, max_size=20, unique=True), st.integers(1, 4))
+def test_equal_scenes_give_the_t_interval_however_often_their_frames_repeat(means, repeats):
+    run = scores(np.repeat(means, repeats), scenes=np.repeat(range(len(means)), repeats))
+    expected = stats.t.interval(0.95, len(means) - 1, np.mean(means), stats.sem(means))
+    assert run.record.metrics["loss"].ci95 == pytest.approx(expected)
+    assert run.record.sampling.description == f"{len(means)} scenes"
+
+
+@given(st.lists(st.lists(st.integers(0, 9), min_size=1, max_size=3), min_size=2, max_size=9))
+def test_a_pooled_score_is_recomputed_at_each_deletion(parts):
+    pool = Pool("all", lambda xs: {"median": np.median(xs)}, lambda lists: [x for part in lists for x in part])
+    run = scores(parts, Metric(key="median", unit="m", better="lower", pool=pool))
+    deletions = [np.median(np.concatenate(parts[:i] + parts[i + 1 :])) for i in range(len(parts))]
+    half = stats.t.ppf(0.975, len(parts) - 1) * np.std(deletions) * np.sqrt(len(parts) - 1)
+    low, high = run.record.metrics["median"].ci95
+    assert (high - low) / 2 == pytest.approx(half)
+
+
+def test_very_many_scenes_are_folded_and_keep_about_the_same_interval():
+    values = np.random.default_rng(0).normal(size=3000)
+    record = scores(values).record
+    assert record.sampling.description == "3000 scenes in 100 groups"
+    assert np.ptp(record.metrics["loss"].ci95) == pytest.approx(2 * 1.96 * stats.sem(values), rel=0.2)
+    assert record.scenes == {}
+
+
+@pytest.mark.parametrize(("scenes", "words"), [(["v"] * 200, "that video alone"), (None, "no scene tag")])
+def test_one_video_has_an_interval_only_with_evidence_that_its_frames_are_independent_enough(scenes, words):
+    noise = np.random.default_rng(0).normal(size=200)
+    record = scores(noise, scenes=scenes).record
+    blocks = noise.reshape(5, 40).mean(axis=1)
+    assert record.metrics["loss"].ci95 == pytest.approx(stats.t.interval(0.95, 4, blocks.mean(), stats.sem(blocks)))
+    assert record.sampling.unit == "block"
+    assert words in record.sampling.description
+    drifting = scores(lfilter([1], [1, -0.95], noise), scenes=scenes).record.metrics["loss"]
+    assert drifting.ci95 is None
+    assert "30 are needed" in drifting.no_interval
+
+
+def test_slices_and_scenes():
+    tags = {"phase": ["x", "y"] * 3, "kind": [*"pp", None, None, None, None]}
+    record = scores([1, 10, 2, 20, 3, np.nan], scenes="aabbcc", tags=tags).record
+    phases = record.metrics["loss"].slices["phase"]
+    assert [(part.value, part.count) for part in phases.values()] == [(2, 3), (15, 2)]
+    assert phases["x"].ci95 == pytest.approx(stats.t.interval(0.95, 2, 2, stats.sem([1, 2, 3])))
+    assert record.metrics["loss"].slices["kind"]["p"].ci95 is None  # it lies in one scene
+    assert record.scenes == {"a": 5.5, "b": 11, "c": 3}
+
+
+def test_a_tag_with_very_many_values_is_named_and_not_sliced():
+    record = scores(range(40), tags={"question": list(map(str, range(40)))}).record
+    assert (record.unsliced, record.metrics["loss"].slices) == ({"question": 40}, {})
+
+
+def test_a_pool_that_is_undefined_on_a_part_has_no_interval_there():
+    run = scores([[1, 2], [0, 0], [0, 0]], RATIO, tags={"phase": [*"xyy"]})
+    score = run.record.metrics["ratio"]
+    assert (score.value, score.ci95, score.slices["phase"]["y"].value) == (0.5, None, None)
+    assert "undefined" in score.no_interval
+
+
+def test_a_run_with_a_failed_sample_has_no_interval_slice_or_scene_score():
+    record = scores([1, 2, np.nan], status=["scored", "scored", "failed"], tags={"phase": [*"xyy"]}).record
+    score = record.metrics["loss"]
+    assert (score.value, score.partial_value, score.ci95, score.slices, record.scenes) == (None, 1.5, None, {}, {})

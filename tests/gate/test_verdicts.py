@@ -1,0 +1,170 @@
+import dataclasses
+import re
+
+import numpy as np
+import pytest
+from gating import ACCURACY, LOSS, OWN, RATIO, gate, gates, scores
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+BEFORE = np.linspace(1, 2, 10)
+NOISE = np.array([1, -1, 2, -2, 0, 1, -1, 3, -3, 0]) / 100
+NAN = np.nan
+
+
+def test_the_interval_is_a_paired_t_interval_of_the_difference_net_of_the_tolerance():
+    after = BEFORE + 0.1 + NOISE
+    found = gate(scores(after, model="new"), scores(BEFORE, model="old"))
+    net = stats.ttest_rel(after, 1.01 * BEFORE).confidence_interval()
+    assert (found.verdict, found.accepted, found.baseline_model) == ("fail", False, "old")
+    assert (found.worse_by, found.tolerance) == pytest.approx((0.1, 0.015), abs=1e-6)
+    assert found.ci == pytest.approx((net.low + 0.015, net.high + 0.015), abs=1e-6)
+    assert [change.scene for change in found.worst_scenes[:2]] == ["s7", "s2"]
+    for words in ("1.6 against the baseline's 1.5", "95% interval [+0.08", "10 scenes", "s7: 1.778 -> 1.908"):
+        assert words in found.message
+
+
+@pytest.mark.parametrize(
+    ("metric", "factor", "verdict"),
+    [
+        (LOSS, 0.9, "pass"),
+        (LOSS, 1.005, "pass"),
+        (LOSS, 1.02, "fail"),
+        (ACCURACY, 1.1, "pass"),
+        (ACCURACY, 0.98, "fail"),
+    ],
+)
+def test_the_direction_and_the_default_tolerance(metric, factor, verdict):
+    assert gate(scores(BEFORE * factor, metric), scores(BEFORE, metric)).verdict == verdict
+
+
+def test_a_relative_tolerance_of_a_negative_score_is_positive():
+    assert gate(scores(-BEFORE * 0.995), scores(-BEFORE)).verdict == "pass"
+    assert gate(scores(-BEFORE * 0.98), scores(-BEFORE)).verdict == "fail"
+
+
+@given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=8), st.sampled_from([OWN, None]))
+def test_identical_scores_pass_on_any_data_with_no_tolerance(values, scenes):
+    assert gate(scores(values, scenes=scenes), scores(values, scenes=scenes), tolerance="0").verdict == "pass"
+
+
+def test_equal_totals_are_not_identical_scores():
+    assert gate(scores([0, 1, 0, 1], ACCURACY), scores([1, 0, 1, 0], ACCURACY)).verdict == "inconclusive"
+
+
+def test_samples_are_paired_by_id_and_not_by_position():
+    after = scores(BEFORE[::-1])
+    after.table.ids.reverse()
+    assert "identical" in gate(after, scores(BEFORE)).message
+
+
+@pytest.mark.parametrize("rule", ["1%", "loss=0.001"])
+def test_an_inconclusive_gate_names_the_smallest_tolerance_that_passes(rule):
+    after, before = scores(BEFORE + 0.005 + NOISE), scores(BEFORE)
+    found = gate(after, before, tolerance=rule)
+    assert (found.verdict, found.accepted) == ("inconclusive", False)
+    assert gate(after, before, tolerance=re.search("--tolerance='(.*)'", found.message)[1]).verdict == "pass"
+    for factor, verdict in ((1.001, "pass"), (0.999, "inconclusive")):
+        amount = factor * found.passing_tolerance
+        exact = f"{100 * amount / found.baseline}%" if "%" in rule else f"loss={amount}"
+        assert gate(after, before, tolerance=exact).verdict == verdict
+
+
+def test_the_estimate_of_more_scenes_is_about_enough():
+    after = BEFORE + 0.01 + NOISE
+    tens = -(-(10 + gate(scores(after), scores(BEFORE)).more_scenes) // 10)
+    verdicts = [gate(scores(np.tile(after, n)), scores(np.tile(BEFORE, n))).verdict for n in (tens // 2, tens)]
+    assert verdicts == ["inconclusive", "pass"]
+
+
+@pytest.mark.parametrize(
+    ("action", "shift", "accepted"),
+    [
+        ("fail", 0.01, False),
+        ("estimate", 0.01, True),
+        ("estimate", 0.02, False),
+        ("pass", 0.02, True),
+        ("pass", 1, False),
+    ],
+)
+def test_on_inconclusive(action, shift, accepted):
+    found = gate(scores(BEFORE + shift + NOISE), scores(BEFORE), on_inconclusive=action)
+    assert (found.verdict, found.accepted) == ("fail" if shift == 1 else "inconclusive", accepted)
+
+
+def test_more_gates_widen_each_interval_and_a_slice_can_fail_alone():
+    tags = {"phase": ["x", "y"] * 5}
+    after = scores(BEFORE * np.tile([0.8, 1.05], 5), tags=tags)
+    alone = gate(after, scores(BEFORE))
+    whole, x, y = gates(after, scores(BEFORE), tolerance="loss[phase=*]=2%")
+    assert (x.slice, x.verdict, y.slice, y.verdict) == ({"phase": "x"}, "pass", {"phase": "y"}, "fail")
+    assert np.ptp(whole.ci) / np.ptp(alone.ci) == pytest.approx(stats.t.ppf(1 - 0.025 / 3, 9) / stats.t.ppf(0.975, 9))
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [(2, "pass"), (1.55, "inconclusive"), (1, "fail")])
+def test_a_fixed_limit_needs_no_baseline(limit, verdict):
+    found = gate(scores(BEFORE), tolerance=f"loss <= {limit}")
+    assert (found.verdict, found.limit, found.worse_by) == (verdict, limit, pytest.approx(1.5 - limit))
+    if suggested := re.search("--tolerance='(.*)'", found.message):
+        assert gate(scores(BEFORE), tolerance=suggested[1]).verdict == "pass"
+
+
+@pytest.mark.parametrize("metric", [LOSS, RATIO])
+@pytest.mark.parametrize(
+    ("frames", "wave", "verdict"), [(300, 0, "fail"), (300, 1, "inconclusive"), (20, 0, "inconclusive")]
+)
+def test_one_scene_follows_the_block_rule(metric, frames, wave, verdict):
+    change = 0.3 + np.random.default_rng(0).normal(0, 0.01, frames) + wave * 0.1 * np.sin(np.arange(frames) / 20)
+    sides = [1 + change, np.ones(frames)] if metric is LOSS else [[[1 - x, 1] for x in change], [[1, 1]] * frames]
+    found = gate(*(scores(side, metric, scenes=["v"] * frames) for side in sides))
+    assert (found.verdict, found.ci is None, found.sampling.unit) == (verdict, verdict != "fail", "block")
+    assert "that video alone" in found.message
+
+
+def test_a_pooled_gate_on_many_scenes_finds_the_scene_that_broke():
+    before = [[90, 100]] * 1000
+    after = [[10 if index == 637 else 85, 100] for index in range(1000)]
+    found = gate(scores(after, RATIO), scores(before, RATIO))
+    assert (found.verdict, found.worst_scenes[0].scene) == ("fail", "s637")
+
+
+@pytest.mark.parametrize("rule", ["1%", "loss<=100"])
+def test_answering_fewer_samples_never_passes(rule):
+    found = gates(scores([*BEFORE[:5], *[NAN] * 5]), scores(BEFORE), tolerance=rule, on_inconclusive="pass")
+    assert {each.verdict for each in found} == {"fail"}
+    assert 'no value on 5 samples ("s5"' in found[-1].message
+
+
+def test_a_limit_on_a_partly_undefined_score_needs_a_baseline_unless_the_truth_alone_decides():
+    values = [*BEFORE, NAN]
+    assert "only 10 of 11" in gate(scores(values), tolerance="loss<=9").message
+    assert all(found.accepted for found in gates(scores(values), scores(values), tolerance="loss<=9"))
+    assert gate(scores(values, dataclasses.replace(LOSS, defined_by_truth=True)), tolerance="loss<=9").accepted
+
+
+def test_answering_more_is_not_held_against_a_model():
+    assert gate(scores([*BEFORE, 50]), scores([*BEFORE, NAN])).verdict == "pass"
+
+
+def test_a_lost_answer_that_new_ones_make_up_for_counts_as_the_worst():
+    found = gate(scores([NAN, *BEFORE[1:], 0, 0]), scores([*BEFORE, NAN, NAN]))
+    assert (found.accepted, found.worse_by) == (False, pytest.approx((2 - 1) / 10))
+
+
+@pytest.mark.parametrize(
+    ("after", "before", "rule", "words"),
+    [
+        (scores([1, 2, NAN], status=["scored", "scored", "failed"]), scores([1, 2, 3]), "1%", "1 of 3 samples failed"),
+        (scores([NAN] * 3), scores([1, 2, 3]), "1%", "no value on 3 samples"),
+        (scores([1, 2, 3]), scores([NAN] * 3), "1%", "null in the baseline"),
+        (scores([1, 2, 3]), scores([1, 2, 3], ACCURACY), "1%", "lacks this metric"),
+        (scores([1, 2, 3]), scores([1, 2, 3], dataclasses.replace(LOSS, unit="mm")), "1%", "it is in mm"),
+        (scores([1, 2, 3]), scores([1, 2, 3]), "loss[phase=x]", 'no tag "phase"'),
+        (scores([1, 2, 3]), scores([1, 2, 3]), "loss[scene=x]", "no sample is in this slice"),
+    ],
+)
+def test_what_cannot_be_judged_fails_whatever_on_inconclusive_says(after, before, rule, words):
+    found = gates(after, before, tolerance=rule, on_inconclusive="pass")[-1]
+    assert (found.verdict, found.accepted, after.record.passed) == ("fail", False, False)
+    assert words in found.message
