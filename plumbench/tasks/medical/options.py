@@ -1,0 +1,61 @@
+"""The options of the measurement tasks."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import xxhash
+
+from plumbench.contracts import LocalFile, Option
+from plumbench.errors import ConfigError
+from plumbench.fixtures.medical.rows import BOX, LANDMARKS
+from plumbench.fixtures.medical.volumes import PLANES
+from plumbench.tasks.medical.questions import Variant
+
+_LONGEST_SIDE = 4096
+
+
+def _content_label(path: str) -> str:
+    return xxhash.xxh3_64_hexdigest(LocalFile(Path(path).expanduser()).read())[:8]
+
+
+def options_for(task_type: str, variant: Variant) -> tuple[Option, ...]:
+    """The variant gives the defaults."""
+    reshape = "{1}x{0}".format(*variant.reshape_hw) if variant.reshape_hw else None
+    options = [
+        Option("plane", None, "the slices to ask about; axial unless the data says otherwise", choices=PLANES),
+        Option("prompt_style", variant.prompt, "what reasoning to ask for", choices=("plain", "steps", "bare")),
+        Option(
+            "overlay", variant.overlay, "draw the truth on the scan, or on black", choices=("none", "truth", "only")
+        ),
+        Option("reshape", reshape, "resample each slice to WIDTHxHEIGHT pixels"),
+        Option("prompt_file", None, "a text file with a prompt of your own", label=_content_label),
+        Option("names", None, "a dataset.json with the label names and the modality", label=_content_label),
+        Option("plan_version", None, "the newest version of MedVision's plans to use"),
+    ]
+    if task_type != BOX:
+        options.append(Option("scaled_pixels", variant.scaled_pixels, "state randomly scaled pixel sizes", type=bool))
+    if task_type != LANDMARKS:
+        count = Annotated[int, msgspec.Meta(ge=0)]
+        options += [
+            Option("min_pixels", None, "the smallest structure in a slice; 20 for NIfTI folders", type=count),
+            Option("structures", (), "the label numbers to ask about", type=tuple[str, ...], label=",".join),
+        ]
+    return tuple(options)
+
+
+def checked_shape(sides: Any, where: str) -> tuple[int, int]:
+    try:
+        side = Annotated[int, msgspec.Meta(ge=2, le=_LONGEST_SIDE)]
+        shape: tuple[int, int] = msgspec.convert(sides, tuple[side, side], strict=False)
+    except msgspec.ValidationError as error:
+        raise ConfigError(f"{where}: {error}.", f"Give two whole numbers from 2 to {_LONGEST_SIDE}.") from error
+    return shape
+
+
+def variant_of(options: Mapping[str, Any], published: bool) -> Variant:
+    reshape = options["reshape"]
+    shape = checked_shape(re.split("[xX]", reshape)[::-1], f"--set reshape={reshape}") if reshape else None
+    return Variant(options["prompt_style"], options["overlay"], options.get("scaled_pixels", False), shape, published)
