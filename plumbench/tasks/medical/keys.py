@@ -50,7 +50,7 @@ def figures_for(task_type: str) -> Figures:
     return {**figures, **{key: figures[own] for key, own in _SPELLINGS.items() if own in figures}}
 
 
-def _join(parts: Sequence[Any]) -> list[Any]:
+def join_lists(parts: Sequence[Any]) -> list[Any]:
     return list(itertools.chain.from_iterable(parts))
 
 
@@ -78,7 +78,9 @@ def metric_for(task_type: str, key: str, published: bool = False, only: str | No
         unit = "mm or degrees"
     pool = None
     if key in _CARRIERS:
-        pool = Pool(GROUPS, functools.partial(_finish, key, published), _join, functools.partial(_leave_one_out, key))
+        pool = Pool(
+            GROUPS, functools.partial(_finish, key, published), join_lists, functools.partial(_leave_one_out, key)
+        )
     return Metric(
         key=key,
         unit={"avgMAE": unit, "angle_MAE": "degrees"}.get(own, "ratio"),

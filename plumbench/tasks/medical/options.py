@@ -23,14 +23,13 @@ def _content_label(path: str) -> str:
 
 def options_for(task_type: str, variant: Variant) -> tuple[Option, ...]:
     """The variant gives the defaults."""
-    reshape = "{1}x{0}".format(*variant.reshape_hw) if variant.reshape_hw else None
     options = [
         Option("plane", None, "the slices to ask about; axial unless the data says otherwise", choices=PLANES),
         Option("prompt_style", variant.prompt, "what reasoning to ask for", choices=("plain", "steps", "bare")),
         Option(
             "overlay", variant.overlay, "draw the truth on the scan, or on black", choices=("none", "truth", "only")
         ),
-        Option("reshape", reshape, "resample each slice to WIDTHxHEIGHT pixels"),
+        Option("reshape", None, "resample each slice to WIDTHxHEIGHT pixels"),
         Option("prompt_file", None, "a text file with a prompt of your own", label=_content_label),
         Option("names", None, "a dataset.json with the label names and the modality", label=_content_label),
         Option("plan_version", None, "the newest version of MedVision's plans to use"),
@@ -55,7 +54,12 @@ def checked_shape(sides: Any, where: str) -> tuple[int, int]:
     return shape
 
 
-def variant_of(options: Mapping[str, Any], published: bool) -> Variant:
+def variant_of(options: Mapping[str, Any], default: Variant, published: bool) -> Variant:
     reshape = options["reshape"]
-    shape = checked_shape(re.split("[xX]", reshape)[::-1], f"--set reshape={reshape}") if reshape else None
-    return Variant(options["prompt_style"], options["overlay"], options.get("scaled_pixels", False), shape, published)
+    return Variant(
+        options.get("prompt_style", default.prompt),
+        options.get("overlay", default.overlay),
+        options.get("scaled_pixels", default.scaled_pixels),
+        checked_shape(re.split("[xX]", reshape)[::-1], f"--set reshape={reshape}") if reshape else None,
+        published,
+    )

@@ -19,7 +19,7 @@ from plumbench.tasks.medical import keys
 from plumbench.tasks.medical.options import variant_of
 from plumbench.tasks.medical.panels import measurement_panels
 from plumbench.tasks.medical.prompts import STANDARD, read_template, write_prompt
-from plumbench.tasks.medical.questions import Question
+from plumbench.tasks.medical.questions import Question, Variant
 
 _UNNAMED = 'The data does not name its structure, so the prompt cannot. Add a dataset.json with "labels".'
 
@@ -27,6 +27,7 @@ _UNNAMED = 'The data does not name its structure, so the prompt cannot. Add a da
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MeasurementTask(TaskSpec):
     selection: Selection
+    variant: Variant = Variant()
 
 
 def read_measurement(text: str, kind: str, count: int, published: bool = False) -> list[float] | None:
@@ -57,9 +58,9 @@ class MeasurementScorer(LanguageScorer):
         assert task.selection.task_type
         self._type, self._only = task.selection.task_type, task.selection.only
         self._published = settings.protocol.name == PUBLISHED
-        self.variant = variant_of(settings.options, self._published)
+        self.variant = variant_of(settings.options, task.variant, self._published)
         self._resize = None if self._type == BOX else resize_of(settings.model)
-        self._template = read_template(path) if (path := settings.options["prompt_file"]) else STANDARD
+        self._template = read_template(path) if (path := settings.options.get("prompt_file")) else STANDARD
         self._keys = [metric.key for metric in self.metrics() if not metric.pool and not metric.function]
 
     def metrics(self) -> Sequence[Metric]:
@@ -73,6 +74,9 @@ class MeasurementScorer(LanguageScorer):
             if metric.key not in dropped
         ]
 
+    def question(self, doc: Doc) -> Question:
+        return Question(doc, self.variant)
+
     def images(self, question: Question, doc: Doc) -> Any:
         return [question.picture()]
 
@@ -85,7 +89,7 @@ class MeasurementScorer(LanguageScorer):
         for record in dataset.records:
             doc = record.fields["doc"]
             try:
-                question = Question(doc, self.variant)
+                question = self.question(doc)
                 row = question.row
                 inputs = {"images": self.images(question, doc), "prompt": self.prompt(question, doc)}
                 context = {

@@ -44,7 +44,8 @@ _EXAMPLES = {
         {"avgIoU": 1 / 4, "F1": 1 / 3, "Precision": 1 / 2, "Recall": 1 / 4, "avgMAE": 1 / 16, "SuccessRate": 1 / 2}
         | {"IoU>0.5": 1 / 2, "Acc@IoU[0.50:0.95]": 1 / 20, "MAE<1.0": 1 / 2},
     ),
-    # Errors (1, 0.5) and (16, 8) mm: MAE 0.75 and 12, MRE 0.05 and 2. The diagonal is 100 mm. Centimetres are unreadable.
+    # Errors (1, 0.5) and (16, 8) mm: MAE 0.75 and 12, MRE 0.05 and 2. The diagonal is 100 mm.
+    # An answer in centimetres is unreadable.
     SIZE: _example(
         "close_far_and_cm",
         [("size", [20.0, 10.0], "21, 9.5"), ("size", [8.0, 4.0], "24, 12"), ("size", [8.0, 4.0], "0.8 cm, 0.4 cm")],

@@ -1,0 +1,2 @@
+include: Phantom_TumorLesionSize_base.yaml
+task: Phantom_TumorLesionSize_Task01_Axial

@@ -1,0 +1,136 @@
+"""A YAML task that is scored by the user's own hooks."""
+
+import functools
+import inspect
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from plumbench.contracts import Dataset, Decoded, Metric, Panel, Pool, Sample, Settings, TaskSpec, Values
+from plumbench.errors import ConfigError, DataError, Excluded, suggest
+from plumbench.fixtures.medical.rows import Doc
+from plumbench.packing import pack, unpack
+from plumbench.tasks.language import UNREADABLE, LanguageScorer, reply_panel
+from plumbench.tasks.medical.keys import join_lists
+from plumbench.tasks.yaml_tasks.calling import LoadedHooks, PlainDoc
+from plumbench.tasks.yaml_tasks.definition import Definition, Listed
+from plumbench.tasks.yaml_tasks.functions import Hook
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class HookTask(TaskSpec):
+    definition: Definition
+
+
+def _aggregate(hook: Hook, results: Sequence[Any]) -> float | None:
+    function = hook.load()
+    try:
+        extra = {"args": None} if "args" in inspect.signature(function).parameters else {}
+        value = function(unpack(pack(results)), **extra)  # a copy, which it may change
+        value = math.nan if value is None else float(np.asarray(value).item())
+    except ZeroDivisionError:
+        return None
+    except Exception as error:
+        raise ConfigError(
+            f"{hook.where} ({hook.name}): {type(error).__name__}: {error}", "Return one number for any list of results."
+        ) from error
+    return value if math.isfinite(value) else None
+
+
+def _finish(listed: Listed, results: Sequence[Any]) -> dict[str, float | None]:
+    return {listed.key: _aggregate(listed.aggregation, results)}
+
+
+def _pool_key(key: str) -> str:
+    return f"results of {key}"
+
+
+def metric_of(listed: Listed) -> Metric:
+    if listed.higher_is_better is None:
+        raise ConfigError(f'the metric "{listed.key}" has no direction.', "Add higher_is_better: true or false.")
+    pool = Pool(_pool_key(listed.key), functools.partial(_finish, listed), join_lists)
+    return Metric(
+        key=listed.key,
+        unit="value",
+        better="higher" if listed.higher_is_better else "lower",
+        description=f"{listed.aggregation.name} of process_results",
+        pool=None if listed.aggregation.built_in else pool,
+    )
+
+
+def _plain_data(value: Any) -> Any:
+    return unpack(pack(value.tolist() if isinstance(value, np.ndarray) else value))
+
+
+class HookScorer(LanguageScorer):
+    def __init__(self, task: TaskSpec, settings: Settings) -> None:
+        super().__init__(task, settings)
+        assert isinstance(task, HookTask)
+        self._definition = task.definition
+        self._hooks = LoadedHooks(task.definition, settings)
+
+    def conditions(self) -> dict[str, str]:
+        return self._hooks.conditions()
+
+    def samples(self, dataset: Dataset) -> Iterable[Sample]:
+        tried = False
+        for record in dataset.records:
+            doc = record.fields["doc"]
+            self._hooks.name_structures(doc)
+            try:
+                inputs = {"images": self._hooks.images(doc), "prompt": self._hooks.prompt(doc)}
+                truth = self._hooks.call("doc_to_target", doc, then=_plain_data)
+                if not tried:  # before any model is paid for
+                    self._results(doc, _perfect_reply(truth))
+                    tried = True
+            except DataError as error:
+                dataset.problems.append(f'sample "{record.id}": {error.message}')
+                continue
+            case = doc.get("case") or doc.get("scan")
+            yield Sample(record.id, inputs, truth, {"scene": str(case)} if case else {}, {"doc": PlainDoc(doc)})
+
+    def _results(self, doc: Doc, text: str) -> Mapping[str, Any]:
+        results: Mapping[str, Any] = self._hooks.call("process_results", doc, [text.strip()], then=dict)
+        for key in (listed.key for listed in self._definition.metrics if listed.key not in results):
+            raise ConfigError(
+                f'"{self._definition.file}" lists the metric "{key}", which process_results did not return.',
+                f"Return it for every reply, as None where it is undefined. {suggest(key, map(str, results))}",
+            )
+        return results
+
+    def measure_text(self, text: str, sample: Decoded) -> Values:
+        results, values = self._results(sample.context["doc"], text), Values()
+        if any(isinstance(result, Mapping) and result.get("near_zero_gt") for result in results.values()):
+            raise Excluded("process_results marked its target as unusable (near_zero_gt).")
+        for key, hook, _ in self._definition.metrics:
+            try:
+                result = _plain_data(results[key])
+                if hook.built_in:
+                    values[key] = hook.built_in.value_of(result)
+                # A failure that its aggregator passes over is undefined, so that the gate sees what was not answered.
+                elif result is not None and not (_is_failure(result) and _aggregate(hook, [result]) is None):
+                    values[_pool_key(key)] = [result]
+            except (TypeError, ValueError) as error:
+                raise ConfigError(f'{hook.where} ({hook.name}) cannot take the result for "{key}": {error}.') from error
+        return {**values, "flags": [UNREADABLE] * _is_failure(results.get("SuccessRate"))}
+
+    def perfect_output(self, sample: Decoded) -> str:
+        return _perfect_reply(sample.truth)
+
+    def draw(self, prediction: Any, sample: Decoded) -> Sequence[Panel]:
+        inputs = sample.load_inputs()
+        texts = [Panel("Prompt", text=inputs["prompt"]), Panel("Truth", text=str(sample.truth))]
+        return [*(Panel("Picture", image) for image in inputs["images"]), *texts, reply_panel(prediction)]
+
+
+def _is_failure(result: Any) -> bool:
+    return isinstance(result, Mapping) and not result.get("success", True)
+
+
+def _perfect_reply(truth: Any) -> str:
+    if isinstance(truth, str):
+        return truth
+    return f"<answer>{', '.join(map(str, truth if isinstance(truth, list) else [truth]))}</answer>"
