@@ -9,7 +9,10 @@ from plumbench.errors import ModelError, suggest
 
 def recognise_model(spec: ModelSpec, known_names: Iterable[str] = ()) -> Model:
     for module in modules_of("plumbench.adapters.loaders"):
-        model: Model | None = module.recognise(spec)
+        try:
+            model: Model | None = module.recognise(spec)
+        except (OSError, RuntimeError, ValueError) as error:  # a name that cannot be a path
+            raise ModelError(f"--model={spec.name}: {error}", "Check the path.") from error
         if model is not None:
             return model
     raise ModelError(

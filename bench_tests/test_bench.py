@@ -5,7 +5,7 @@ import pytest
 from plumbench.plugin.collection import HandCalculation
 from plumbench.record import RunRecord
 from plumbench.reports import wording
-from plumbench.runner.in_memory import score_example
+from plumbench.runner.in_memory import example_fault
 
 
 def test_run(bench_result: RunRecord) -> None:
@@ -30,7 +30,5 @@ def test_metric(bench_result: RunRecord, metric: str, request: pytest.FixtureReq
 
 def test_parity(hand_calculation: HandCalculation) -> None:
     """The task's scoring code gives the value that was worked out by hand."""
-    task, metric, example, expected = hand_calculation
-    got = score_example(task, example)[metric]
-    if got != pytest.approx(expected, rel=1e-5, abs=1e-6):
-        pytest.fail(f'{task.name}, "{example.name}": {metric} is {got}, but by hand it is {expected}.', pytrace=False)
+    if fault := example_fault(*hand_calculation):
+        pytest.fail(fault, pytrace=False)

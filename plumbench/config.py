@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -107,6 +108,7 @@ class RunConfig:
     count_flops: bool | None = _option("count a torch model's FLOPs, with one more call", form="flag", default=False)
     shard: str | None = _option("run part I of N, from 1; `plumbench merge` joins the parts", "I/N")
     ray: str | None = _option("run on a Ray cluster: its address, auto or local", "ADDRESS")
+    ray_actors: int | None = _option("model copies on Ray (default: one per GPU, or per four CPUs)", "N", type=int)
 
     progress: ProgressCallback | None = None
     models: Mapping[str, NamedModel] = field(default_factory=dict)
@@ -127,6 +129,13 @@ class RunConfig:
             name: {} if info.form == "pairs" else info.default for name, info in OPTIONS.items()
         }
         merged = {**_checked(defaults, Path.cwd(), "The default"), **stored, **given}
+        for name in ("baseline", "save_baseline", "tolerance") if merged.get("shard") else ():
+            if given.get(name):
+                raise ConfigError(
+                    "--shard runs a part, which cannot be gated or saved as a baseline.",
+                    f"Give {flag_of(name)} to `plumbench merge`.",
+                )
+            merged[name] = OPTIONS[name].default
         for name in ("model_option", "set"):
             merged[name] = {**stored.get(name, {}), **given.get(name, {})}
         return dataclasses.replace(
@@ -184,8 +193,10 @@ def _convert(name: str, value: Any, base: Path) -> Any:
         converted = msgspec.convert(value, info.type, strict=False)
     except msgspec.ValidationError as error:
         raise ValueError(f"cannot use {value!r} ({error})") from error
-    if name in ("limit", "batch_size", "depth_scale") and not 0 < converted < math.inf:
+    if name in ("limit", "batch_size", "depth_scale", "ray_actors") and not 0 < converted < math.inf:
         raise ValueError(f"expected a number above 0, got {value}")
+    if name == "shard" and not ((m := re.fullmatch(r"([1-9]\d*)/(\d+)", converted)) and int(m[1]) <= int(m[2])):
+        raise ValueError(f"expected I/N with I from 1 to N, got {value}")
     return converted
 
 

@@ -4,7 +4,7 @@ import importlib.metadata
 import importlib.util
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -28,6 +28,8 @@ class Checkpoint:
     commit: str | None
     config: Mapping[str, Any]
     options: Mapping[str, Any]
+    kind: str | None = None
+    """The kind that the user declared, for a family that serves several."""
 
     def require_known_options(self, *known: str) -> None:
         for name in self.options.keys() - set(known):
@@ -53,7 +55,7 @@ class Checkpoint:
 
 class PretrainedModel(Model):
     def __init__(self, spec: ModelSpec, checkpoint: Checkpoint) -> None:
-        self._checkpoint = checkpoint
+        self._checkpoint = checkpoint = replace(checkpoint, kind=spec.declared.get("kind"))
         self._family, declaration = _family_of(checkpoint)
         super().__init__(spec, declaration)
 

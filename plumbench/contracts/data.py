@@ -65,6 +65,8 @@ class DataRequest:
     progress: ProgressCallback = no_progress
     is_predicted: Callable[[str], bool] = lambda _id: False
     """Whether `predictions:PATH` covers this id, so that it is scored even if its picture is absent."""
+    optional: frozenset[str] = frozenset()
+    """Those of `modalities` that the task can do without."""
 
 
 class DataSource(ABC):

@@ -73,6 +73,8 @@ class Metric:
     finish: Callable[[Any], float | None] | None = None
     pool: Pool | None = None
     examples: Sequence[WorkedExample] = ()
+    best: float | None = None
+    """What a perfect prediction scores, for `plumbench check`. Default: 0 if lower is better, else 1."""
     defined_by_truth: bool = False
     """Only the truth, never the model, can leave a sample without a value. A fixed limit then needs no baseline."""
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -85,6 +85,9 @@ class Predictor(ABC):
 
 class Model(ABC):
     """A recognised model that is not loaded yet."""
+
+    transport_options: Collection[str] = ()
+    """Options that cannot change an output, such as a time-out. They are left out of the reuse key."""
 
     def __init__(self, spec: ModelSpec, declaration: Declaration) -> None:
         self.spec = spec

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from plumbench.contracts.samples import is_flat_list
 
 LONGEST_SIDE = 256
+_LARGE_ARRAY = 4096
 _SMALLEST_MAP_SIDE = 17  # boxes, points and poses have a shorter side than this
 
 
@@ -42,7 +43,7 @@ def is_dense(value: Any) -> bool:
         return any(map(is_dense, value.values()))
     if isinstance(value, list | tuple):
         return not is_flat_list(value) and any(map(is_dense, value))
-    return isinstance(value, np.ndarray) and _map_axes(value) is not None
+    return isinstance(value, np.ndarray) and (_map_axes(value) is not None or value.size >= _LARGE_ARRAY)
 
 
 def reduced(value: Any) -> Any:

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -53,12 +54,12 @@ def _below(report: Report, prefixes: list[str]) -> Report:
     return msgspec.structs.replace(report, runs=runs)
 
 
-def publish(session: Session, records: Mapping[str, RunRecord]) -> Published:
-    """`records` is by the runs' folder names."""
+def publish(session: Session, records: Mapping[str, RunRecord], made_in: dict[str, Any] | None = None) -> Published:
+    """`records` is by the runs' folder names. `made_in` is their environment, if it is not this one."""
     root, now = _root(session.config), datetime.datetime.now(datetime.UTC)
     folder = root / f"{now:%Y%m%d-%H%M%S}-{session.id[:6]}"
     slugs = sorted(records, key=lambda slug: (records[slug].task, records[slug].data, records[slug].model))
-    here = environment()
+    here = made_in or environment()
     note_environment(records.values(), here, session.config)
     run_files = []
     for slug in slugs:

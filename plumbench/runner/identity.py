@@ -85,7 +85,7 @@ def run_key(run: Run) -> str:
         sorted(settings.options.items()),
         settings.model,
         run.model.fingerprint(),
-        sorted(run.model.spec.options.items()),
+        sorted(item for item in run.model.spec.options.items() if item[0] not in run.model.transport_options),
         run.config.seed,
         run.config.device,
     )

@@ -1,6 +1,7 @@
 """Scoring given outputs with no model, store or threads: for hand calculations and tests."""
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -86,3 +87,12 @@ def score_example(task: TaskSpec, example: WorkedExample) -> dict[str, float | N
     if scorer.scores_clips:
         samples = [Sample("clip", {}, tags=tags, frames=tuple(samples))]
     return point_scores(scorer.metrics(), score_outputs(scorer, samples, outputs))[0]
+
+
+def example_fault(task: TaskSpec, metric: str, example: WorkedExample, expected: float | None) -> str | None:
+    """How the code and the hand calculation disagree, if they do."""
+    got = score_example(task, example)[metric]
+    agree = (
+        got == expected if got is None or expected is None else math.isclose(got, expected, rel_tol=1e-5, abs_tol=1e-6)
+    )
+    return None if agree else f'{task.name}, "{example.name}": {metric} is {got}, but by hand it is {expected}.'

@@ -85,7 +85,7 @@ def make_plan(run: Run, progress: ProgressCallback) -> Plan:
     )
     positions = spread(samples, run.config.limit or available)
     if run.config.shard and positions:
-        positions = positions_of_part(run, samples, positions)
+        positions = positions_of_part(run, samples, positions, dataset.facts)
     steps = _steps(run, samples, positions)
     samples = [samples[position] for position in positions]
     if saved is not None:
@@ -114,9 +114,16 @@ def make_plan(run: Run, progress: ProgressCallback) -> Plan:
 
 def _open(run: Run, progress: ProgressCallback) -> tuple[Dataset, list[Sample]]:
     task, settings = run.task, run.scorer.settings
-    modalities = {name for need in (*task.required_modalities, *task.optional_modalities) for name in need.split("|")}
+    required = frozenset(name for need in task.required_modalities for name in need.split("|"))
+    optional = frozenset(task.optional_modalities) - required
     request = DataRequest(
-        task.name, frozenset(modalities), settings.options, settings.protocol.name, run.config.limit, progress
+        task.name,
+        required | optional,
+        settings.options,
+        settings.protocol.name,
+        run.config.limit,
+        progress,
+        optional=optional,
     )
     if isinstance(run.model, SavedPredictions):
         request = replace(request, is_predicted=run.model.covers)

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import msgspec
@@ -29,6 +29,7 @@ from plumbench.runner.model_slot import ModelSlot
 from plumbench.runner.pictures import draw_pictures
 from plumbench.runner.pipeline import Pipeline
 from plumbench.runner.plan import make_plan
+from plumbench.runner.ray_cluster import Cluster
 from plumbench.runner.scoring import describe_error
 from plumbench.runner.store import DamagedEntryError, acquire, read_entry, write_entry
 from plumbench.statistics.gates import apply_gates, baseline_values
@@ -57,6 +58,7 @@ class Session:
         self.models = ModelSlot(LoadContext(config.device or "auto", config.batch_size, worker), config.seed or 0)
         self.errors: dict[Run, BaseException] = {}
         """What stopped whole runs in this process."""
+        self._cluster: Cluster | None = None
         self._records: dict[Run, RunRecord] = {}
 
     def staging(self, slug: str) -> Path:
@@ -76,6 +78,8 @@ class Session:
         return self._records[run]
 
     def close(self) -> None:
+        if self._cluster:
+            self._cluster.close()
         self.models.release()
         shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -139,7 +143,8 @@ class Session:
         progress = self.config.progress or no_progress
         before = baseline_values(blank_record(run), run.task.rank_by, self.config)
         if self.config.ray:
-            raise ConfigError("--ray is not available yet.")
+            self._work_on_ray(ledger, before)
+            return
         keep_freed_memory()
         crashes = CrashLog(self.folder / "crashes" / run.slug) if self._supervised else None
         load = functools.partial(self.models.load, run.model)
@@ -148,6 +153,13 @@ class Session:
             load()
         if predictor := self.models.held(run.model):
             write_entry(ledger.folder / "model", model_cost(predictor, ledger.plan))
+
+    def _work_on_ray(self, ledger: Ledger, before: Mapping[str, float]) -> None:
+        if self._supervised:
+            raise ConfigError("--ray and -n cannot be combined.", "Leave -n out; --ray-actors sets the number of models.")
+        self._cluster = self._cluster or Cluster(self.config)
+        self._cluster.work(ledger, before, self.folder / "crashes" / ledger.plan.run.slug)
+        self.workers = self._cluster.actors or 1
 
     def _assemble(self, record: RunRecord, ledger: Ledger) -> SampleTable:
         run, folder = ledger.plan.run, self.staging(ledger.plan.run.slug)

@@ -93,7 +93,11 @@ def test_exif_rotation_is_ignored_so_that_labels_stay_aligned(kind):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.fromarray(RGB).save(f"turned.{kind}", exif=exif)
-    assert ImageFile(f"turned.{kind}").load().shape == RGB.shape
+    if kind == "tiff":
+        with pytest.raises(DataError, match="orientation tag"):
+            ImageFile("turned.tiff").load()
+    else:
+        assert ImageFile(f"turned.{kind}").load().shape == RGB.shape
 
 
 def test_a_picture_past_the_limit_is_refused_before_it_is_decoded(tmp_path):

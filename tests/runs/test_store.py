@@ -1,0 +1,255 @@
+"""Reuse is never a guess, and nothing finished is lost."""
+
+import errno
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from counting_model import frames_called, take_log, write_model
+from harness import command, oracle, read_report, rgbd_folder, run, sample_rows, save_png, user_environment, write
+from hypothesis import given
+from hypothesis import strategies as st
+
+import plumbench
+from plumbench import Sample, StorageError
+from plumbench.contracts import sources
+from plumbench.runner.limit import spread
+
+FRAMES = 40
+BENCH = ("bench", "--data=data", "--depth-scale=1000", "-k", "test_run")
+
+
+@pytest.fixture(autouse=True)
+def project():
+    rgbd_folder(frames=FRAMES // 2, scenes=("a", "b"))
+    write_model()
+
+
+def score(model="m.py:pinned", task="monocular_depth", data="data", **options):
+    return run(task, model=model, data=data, depth_scale=1000, **options)
+
+
+def values(outcome):
+    """Every per-sample number, the pairs' among them."""
+    return [{key: value for key, value in row.items() if key != "latency_ms"} for row in sample_rows(outcome)]
+
+
+def test_a_pinned_model_is_reused_and_not_even_imported():
+    first = score()
+    take_log("loads.log")
+    shutil.move("data", "moved")
+    second = score(data="moved")
+    assert (second.result.counts.reused, take_log("loads.log")) == (FRAMES, [])
+    assert values(second) == values(first)
+    assert first.paths["result.json"].exists()  # a new command leaves earlier results alone
+
+
+def test_untouched_files_are_not_read_again(monkeypatch):
+    monkeypatch.setattr(sources, "_COARSEST_CLOCK_NS", 0)
+    score(no_pictures=True)
+    monkeypatch.delattr(sources.LocalFile, "read_bytes")
+    assert score(no_pictures=True).result.counts.reused == FRAMES
+
+
+def test_a_bare_function_runs_afresh_unless_resumed():
+    reused = [score("m.py:predict", resume=resume).result.counts.reused for resume in (False, False, True)]
+    assert reused == [0, 0, FRAMES]
+    write("m.py", Path("m.py").read_text() + "# edited")
+    assert score("m.py:predict", resume=True).result.counts.reused == 0
+
+
+@pytest.mark.parametrize(
+    "change", [{"protocol": "kitti"}, {"seed": 1}, {"model_option": {"revision": "2"}}, {"model_option": {"output": "log"}}]
+)
+def test_other_settings_never_hit(change):
+    score()
+    assert score(**change).result.counts.reused == 0
+
+
+def test_new_weights_under_an_old_name_never_hit():
+    write("w.py", "import plumbench\n@plumbench.model(checkpoint='w.txt')\ndef f(rgb):\n    return rgb[..., 0] * float(open('w.txt').read())")
+    results = []
+    for weights in ("0.02", "0.02", "0.03"):
+        write("w.txt", weights)
+        results.append(score("w.py:f").result)
+    assert [result.counts.reused for result in results] == [0, FRAMES, 0]
+    assert results[2].metrics["absrel"].value == pytest.approx(0.5)
+
+
+def test_changed_metric_code_never_hits():
+    original = plumbench.get_task_spec("monocular_depth")
+    for factor, reused in ((1.0, 0), (1.0, FRAMES), (2.0, 0)):
+        plumbench.register_metric("monocular_depth", plumbench.Metric(lambda p, t, k=factor: k, key="k", unit="", better="lower"))
+        result = score().result
+        assert (result.metrics["k"].value, result.counts.reused) == (factor, reused)
+        plumbench.unregister_task("monocular_depth")
+        plumbench.register_task(original)
+
+
+@pytest.mark.parametrize(("options", "reused"), [({}, FRAMES - 2), ({"model_option": {"output": "relative"}, "set": {"alignment_scope": "cell"}}, FRAMES // 2)])
+def test_an_edited_file_redoes_what_depends_on_it_alone(monkeypatch, cache, options, reused):
+    monkeypatch.setattr(sources, "_COARSEST_CLOCK_NS", 0)
+    score(**options)
+    edited = Path("data/a/depth/0009.png")
+    before = edited.stat()
+    save_png(edited, np.arange(1000, 1768, dtype=np.uint16).reshape(24, 32))
+    os.utime(edited, ns=(before.st_atime_ns, before.st_mtime_ns))
+    again = score(**options)
+    shutil.rmtree(cache / "runs")
+    assert again.result.counts.reused == reused
+    assert values(again) == values(score(**options))
+
+
+def test_pairs_across_shards_count_and_leave_no_spills(cache):
+    rows = values(score())
+    assert [row["id"] for row in rows if row["ts_score"] is None] == ["a/0000", "b/0000"]
+    assert len(list(cache.glob("runs/*/*/*.rows"))) >= 8
+    assert frames_called() == sorted([*range(FRAMES // 2)] * 2)
+    assert not list(cache.glob("runs/*/*/*.spill"))
+
+
+def test_a_fit_over_a_cell_spans_its_shards():
+    drifting = plumbench.model(output="relative")(lambda rgb: oracle(rgb) * (1 + rgb[0, 0, 1] / 20))
+    rows = values(score(drifting, set={"alignment_scope": "cell"}))
+    truths = np.array([plumbench.DepthFile(path, 1000).load() for path in sorted(Path("data/a/depth").iterdir())])
+    expected = np.polyfit((truths * (1 + np.arange(20) / 20)[:, None, None]).ravel(), truths.ravel().astype(float), 1)
+    assert all((row["align_scale"], row["align_shift"]) == pytest.approx(tuple(expected), rel=1e-5) for row in rows[:20])
+
+
+@pytest.mark.parametrize(("task", "output"), [("monocular_depth", "metric"), ("video_depth", "relative")])
+def test_resuming_tries_failed_samples_again(monkeypatch, task, output):
+    options = {"model": "m.py:predict", "task": task, "model_option": {"output": output}}
+    unbroken = values(score(**options))
+    monkeypatch.setenv("AT_FRAME", "9")
+    assert score(**options).result.counts.failed == 2
+    monkeypatch.delenv("AT_FRAME")
+    take_log()
+    assert values(score(**options, resume=True)) == unbroken
+    assert set(frames_called()) <= {8, 9, 10}
+
+
+def test_a_damaged_entry_is_recomputed(cache):
+    first = values(score())
+    for damage, path in zip((b"", b"12345678 rubbish"), sorted(cache.glob("runs/*/*/*.rows")), strict=False):
+        path.write_bytes(damage)
+    second = score()
+    assert 0 < second.result.counts.reused < FRAMES
+    assert values(second) == first
+
+
+@pytest.mark.parametrize("task", ["monocular_depth", "video_depth", "sparse_depth"])
+def test_saved_predictions_are_raw_and_can_be_scored_under_another_protocol(task):
+    options = {"task": task, "model_option": {"output": "relative"}}
+    score(**options)  # stored without its outputs, which must not stand in for them
+    saved = score(**options, save_predictions=True).paths["predictions"]
+    direct = score(**options, protocol="kitti").result
+    take_log("loads.log")
+    assert score(f"predictions:{saved}", task, protocol="kitti").result.metrics == direct.metrics
+    assert take_log("loads.log") == []
+
+
+def test_scores_do_not_depend_on_the_batch_size():
+    assert values(score("m.py:predict", batch_size=7)) == values(score("m.py:predict"))
+
+
+def start(*arguments, **environment):
+    return subprocess.Popen(
+        [sys.executable, "-m", "plumbench", *BENCH, *arguments], env=user_environment(**environment),
+        stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True,
+    )  # fmt: skip
+
+
+def wait_for_calls(process, count):
+    while process.poll() is None and not (Path("calls.log").exists() and Path("calls.log").read_text().count("\n") >= count):
+        time.sleep(0.002)
+
+
+@pytest.mark.parametrize(("task", "output"), [("monocular_depth", "metric"), ("video_depth", "inverse")])
+def test_a_run_that_is_killed_again_and_again_ends_with_the_unbroken_scores(cache, task, output):
+    options = {"model": "m.py:predict", "task": task, "model_option": {"output": output}}
+    unbroken = values(score(**options))
+    shutil.rmtree(cache / "runs")
+    for calls in np.random.default_rng(7).integers(9, 14, 3):
+        take_log()
+        process = start(f"--task={task}", "--model=m.py:predict", f"--model-option=output={output}", "--resume", PAUSE_S="0.02")
+        wait_for_calls(process, calls)
+        process.kill()
+        process.communicate()
+    take_log()
+    assert values(score(**options, resume=True)) == unbroken
+    assert len(take_log()) < FRAMES - 10
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_ctrl_c_leaves_an_incomplete_report_that_says_how_to_go_on(workers):
+    process = start("--task=monocular_depth", "--model=m.py:predict", "-n", workers, PAUSE_S="0.2")
+    wait_for_calls(process, 7)
+    os.killpg(process.pid, signal.SIGINT)
+    output, _ = process.communicate()
+    (result,) = read_report()["runs"]
+    assert (process.returncode, result["status"], result["metrics"]["absrel"]["value"]) == (2, "incomplete", None), output
+    assert "--resume" in output
+    assert score("m.py:predict", resume=True).result.counts.reused == result["counts"]["scored"] > 0
+
+
+def test_a_full_disk_gives_a_clear_error_and_loses_no_finished_shard(monkeypatch):
+    unbroken = values(score("m.py:predict"))
+    replace, written = Path.replace, []
+
+    def fill_up(self, target):
+        written.extend([target] * (target.suffix == ".rows"))
+        if len(written) > 3:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return replace(self, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", fill_up)
+        with pytest.raises(StorageError, match="(?s)No space left.*--resume"):
+            score("m.py:predict")
+    resumed = score("m.py:predict", resume=True)
+    assert (values(resumed), resumed.result.counts.reused) == (unbroken, 15)
+
+
+def test_a_real_write_failure_ends_the_command_with_our_message():
+    score("m.py:predict")  # the kernels are compiled while they can still be cached
+    limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))  # noqa: E731
+    done = command(*BENCH, "--task=monocular_depth", "--model=m.py:predict", "-s", preexec_fn=limit)
+    assert done.code == 1
+    assert "Free some space" in done.output
+    assert "Traceback" not in done.output
+
+
+def test_an_unwritable_report_folder_is_found_before_the_model_loads():
+    write("taken", "a file")
+    done = command(*BENCH, "--task=monocular_depth", "--model=m.py:predict", "--report-dir=taken/reports")
+    assert (done.code, take_log("loads.log")) == (4, [])
+    assert "--report-dir" in done.output
+
+
+def test_two_commands_share_one_cache():
+    processes = [start("--task=monocular_depth", "--model=m.py:pinned", f"--report-dir={name}", PAUSE_S="0.03") for name in "xy"]
+    assert [(process.communicate(), process.returncode)[1] for process in processes] == [0, 0]
+    assert len(take_log()) == FRAMES
+    assert read_report("x")["runs"][0]["metrics"] == read_report("y")["runs"][0]["metrics"]
+
+
+def test_a_limit_takes_blocks_from_many_scenes_and_all_phases():
+    outcome = run("monocular_depth", model="row_prior", limit=30)
+    rows = sample_rows(outcome)
+    assert (len({row["scene"] for row in rows}), len({row["phase"] for row in rows})) == (6, 3)
+    assert sum(row["ts_score"] is not None for row in rows) == 24
+    assert (outcome.result.limit, outcome.result.available, outcome.result.counts.planned) == (30, 432, 30)
+
+
+@given(st.lists(st.integers(1, 90), min_size=1, max_size=12), st.integers(1, 300))
+def test_a_limit_gives_exactly_that_many_distinct_samples(sizes, limit):
+    samples = [Sample("", {}, tags={"scene": str(cell // 3), "phase": str(cell % 3)}) for cell, size in enumerate(sizes) for _ in range(size)]
+    positions = spread(samples, limit)
+    assert len(set(positions)) == len(positions) == min(limit, len(samples))
