@@ -69,6 +69,11 @@ def readiness_figures(run: RunRecord) -> dict[str, Figure]:
     return {figure.label: figure for figure in (*_robustness(run.readiness), *(_cost(cost) if cost else ()))}
 
 
+def sound_runs(runs: Sequence[RunRecord]) -> list[RunRecord]:
+    """The others have no scores to slice or to weigh."""
+    return [run for run in runs if run.status == "ok"]
+
+
 def readiness_rows(runs: Sequence[RunRecord]) -> dict[str, list[Figure]]:
     """For each figure that some run has, that of every run."""
     figures = [readiness_figures(run) for run in runs]
@@ -99,7 +104,7 @@ def readiness_notes(runs: Sequence[RunRecord]) -> list[str]:
 def _goes_without_saying(run: RunRecord, path: str, reason: str) -> bool:
     if path == "compute_cost.flops_g":
         return run.readiness["compute_cost"]["params_m"] is None
-    return run.status != "ok" or reason == NOT_MEASURED
+    return reason == NOT_MEASURED
 
 
 def primary_scores(runs: Sequence[RunRecord]) -> list[Score]:

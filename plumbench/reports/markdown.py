@@ -117,11 +117,12 @@ def report_markdown(report: Report) -> str:
     brief = ["# plumbench report", *_verdicts(report.runs)]
     full = list(brief)
     for group in wording.comparable_groups(report.runs):
+        sound = figures.sound_runs(group)
         brief += (board := _leaderboard(group))
         full += [
             *board,
-            *_readiness(group),
-            _folded("Slices and all scores", [_slices(group), *map(_all_scores, group)]),
+            *_readiness(sound),
+            _folded("Slices and all scores", [_slices(sound), *map(_all_scores, group)]),
         ]
     full.append(_folded("Environment", [table(["name", "value"], figures.flat_facts(report.environment).items())]))
     if len((text := _document(full)).encode()) <= _MOST_BYTES:

@@ -1,0 +1,88 @@
+"""report.md, summary.md and the terminal's table."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from report_samples import HOSTILE, hostile_run, worsened_run
+
+from plumbench.record import Gate, Report, RunRecord, Score
+from plumbench.reports import markdown, wording
+from plumbench.reports.plots import Axis
+from plumbench.reports.terminal import scores_text
+
+
+def record(model="m", value=1.0, better="lower", status="ok", **fields):
+    scores = {"x": Score(value=value, unit="m", better=better)}
+    names = dict.fromkeys(("task", "data", "split", "protocol"), "toy")
+    return RunRecord(**names, model=model, status=status, metrics=scores, primary_metric="x", **fields)
+
+
+def gated(verdict, accepted):
+    return record(gates=[Gate(metric="x", verdict=verdict, accepted=accepted, message="why")])
+
+
+@pytest.mark.parametrize(
+    ("runs", "expected"),
+    [
+        ([record()], ("scored", "1 run, with no gate set")),
+        ([gated("pass", True)], ("pass", "1 of 1 gate passed")),
+        ([gated("pass", True), record(status="incomplete")], ("fail", "1 of 2 runs did not finish")),
+        ([gated("fail", False), gated("inconclusive", False)], ("fail", "1 of 2 gates failed, 1 of 2 gates undecided")),
+        ([gated("inconclusive", True)], ("inconclusive", "1 of 1 gate undecided but let through")),
+    ],
+)
+def test_the_verdict_passes_only_what_passed(runs, expected):
+    assert wording.verdict(runs) == expected
+
+
+def test_runs_are_ranked_only_under_equal_conditions():
+    runs = [
+        record("broken", None, "higher", "failed"),
+        record("poor", 0.1, "higher"),
+        record("aligned", 1.0, "higher", conditions={"alignment": "median"}),
+        record("good", 0.9, "higher"),
+    ]
+    ranked = [[run.model for run in group] for group in wording.comparable_groups(runs)]
+    assert ranked == [["good", "poor", "broken"], ["aligned"]]
+
+
+def test_verdicts_come_before_scores_with_their_intervals():
+    outcome = worsened_run()
+    score = outcome.result.metrics["miss"]
+    files = (outcome.paths[name].read_text() for name in ("report.md", "summary.md"))
+    for text in (*files, scores_text([outcome.result])):
+        assert text.index("INCONCLUSIVE: 1 of 1 gate undecided") < text.index(wording.estimate(score.value, score.ci95))
+        assert "95% intervals over 6 scenes" in text
+        assert "\x1b" not in text
+
+
+def test_hostile_text_stays_text_in_markdown():
+    parser = pytest.importorskip("markdown_it").MarkdownIt("commonmark").enable("table")
+
+    def raises(index):
+        raise ValueError(f"{HOSTILE}\n```\n# heading")
+
+    for make in (worsened_run, lambda: hostile_run(raises)):
+        tokens = parser.parse(make().paths["report.md"].read_text())
+        inline = [child for token in tokens for child in token.children or ()]
+        assert {child.type for child in inline} == {"text", "strong_open", "strong_close"}
+        assert any("<script>document.title" in child.content and "long" * 40 in child.content for child in inline)
+        assert all("script" not in token.content for token in tokens if token.type == "html_block")
+        assert sum(token.tag == "h1" for token in tokens) == 2  # the title's opening and closing
+
+
+def test_a_long_report_still_fits_a_job_summary(monkeypatch):
+    monkeypatch.setattr(markdown, "_MOST_BYTES", 2000)
+    text = markdown.report_markdown(Report(runs=[record(conditions={"n": str(n)}) for n in range(50)]))
+    assert len(text.encode()) < 2100
+    assert "50 runs" in text
+    assert "shortened" in text
+
+
+@given(st.lists(st.floats(-1e12, 1e12) | st.none(), max_size=4))
+def test_an_axis_spans_its_values_with_distinct_labels(values):
+    axis = Axis(values)
+    assert 2 <= len(axis.ticks) <= 6
+    assert len(set(map(wording.number, axis.ticks))) == len(axis.ticks)
+    slack = 1e-9 * (axis.ticks[-1] - axis.ticks[0])
+    assert all(axis.ticks[0] - slack <= value <= axis.ticks[-1] + slack for value in values if value is not None)
