@@ -1,0 +1,153 @@
+"""COCO's twelve figures (Lin et al., 2014), from statistics that merge.
+
+A picture's statistics are `[detections, objects, names]`: the rows of `kernels.matching.coco_verdicts` as bytes,
+and the names of its true classes. Equal scores rank in the order in which pictures are merged.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Statistics = Sequence[Any]
+
+
+class Figure(NamedTuple):
+    is_recall: bool
+    lanes: slice
+    size: int
+    description: str
+
+
+_SIZES = {"small": "up to 32² pixels", "medium": "of 32² to 96² pixels", "large": "from 96² pixels"}
+FIGURES = {
+    "map": Figure(False, slice(0, 10), 0, "COCO AP: the mean over classes and IoU thresholds 0.50 to 0.95"),
+    "ap50": Figure(False, slice(0, 1), 0, "AP at IoU 0.50"),
+    "ap75": Figure(False, slice(5, 6), 0, "AP at IoU 0.75"),
+    **{
+        f"ap_{name}": Figure(False, slice(10 * size, 10 * size + 10), size, f"AP on objects {extent}")
+        for size, (name, extent) in enumerate(_SIZES.items(), 1)
+    },
+    "ar1": Figure(True, slice(40, 50), 0, "Mean recall with 1 detection per picture and class"),
+    "ar10": Figure(True, slice(50, 60), 0, "Mean recall with 10 detections per picture and class"),
+    "ar": Figure(True, slice(0, 10), 0, "Mean recall with 100 detections per picture and class"),
+    **{
+        f"ar_{name}": Figure(True, slice(10 * size, 10 * size + 10), size, f"Mean recall on objects {extent}")
+        for size, (name, extent) in enumerate(_SIZES.items(), 1)
+    },
+}
+_PER_CLASS = ("map", "ap50", "ap75", "ar")
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _class_key(name: str) -> int:
+    """A number that stands for the name in every picture and process, so that merging needs no renumbering."""
+    return xxhash.xxh3_64_intdigest(name.encode(errors="surrogatepass")) >> 1
+
+
+def class_keys(names: Sequence[str]) -> Ints:
+    return np.fromiter(map(_class_key, names), np.int64, len(names))
+
+
+class Pairing(NamedTuple):
+    """One picture's detections and true objects. Boxes and masks differ only in `overlaps` and the areas."""
+
+    overlaps: Floats
+    scores: Floats
+    labels: Sequence[str]
+    areas: Floats
+    true_labels: Sequence[str]
+    true_areas: Floats
+    crowd: NDArray[np.bool_]
+
+
+def match(pairing: Pairing) -> tuple[Statistics, tuple[int, int, int]]:
+    """The statistics for AP, and RPX's counts of hits, detections and objects."""
+    from plumbench.metrics.kernels.matching import coco_verdicts, counts_at_half
+
+    overlaps, scores, labels, areas, true_labels, true_areas, crowd = pairing
+    order = (-scores).argsort(kind="stable")
+    classes, true_classes = class_keys(labels), class_keys(true_labels)
+    found, counted = coco_verdicts(overlaps, order, scores, classes, areas, true_classes, true_areas, crowd)
+    statistics = [found.tobytes(), counted.tobytes(), list(dict.fromkeys(true_labels))]
+    return statistics, counts_at_half(overlaps, order, classes, true_classes, crowd)
+
+
+def merge(parts: Sequence[Statistics]) -> Statistics:
+    detections, objects, names = zip(*parts, strict=True)
+    return [b"".join(detections), b"".join(objects), sorted(set().union(*names))]
+
+
+class _Sums(NamedTuple):
+    """Over classes, for each deletion."""
+
+    ap: Floats
+    recall: Floats
+    objects: Ints
+
+
+def _rows_by_class(blobs: Sequence[bytes], width: int, keys: Ints) -> Iterator[tuple[Ints, Ints]]:
+    """For each of the rising keys: its rows in their order, and the part that each came from."""
+    rows = np.frombuffer(b"".join(blobs), np.int64).reshape(-1, width)
+    groups = np.repeat(np.arange(len(blobs)), [len(blob) // (8 * width) for blob in blobs])
+    places = keys.searchsorted(rows[:, 0])
+    places[keys.take(places, mode="clip") != rows[:, 0]] = len(keys)  # classes with no true object cost nothing
+    order = places.astype(np.min_scalar_type(len(keys))).argsort(kind="stable")  # a radix sort, for small types
+    for chosen in np.split(order, np.bincount(places, minlength=len(keys)).cumsum())[: len(keys)]:
+        yield rows.take(chosen, axis=0), groups[chosen]
+
+
+def _by_class(parts: Sequence[Statistics], deleting: bool) -> Iterator[tuple[str, _Sums]]:
+    from plumbench.metrics.kernels.precision_curves import AP_LANES, LANES, add_class
+
+    detections, objects, names_of_parts = zip(*parts, strict=True)
+    names = sorted(set().union(*names_of_parts), key=_class_key)
+    if not names:
+        return
+    keys, deletions = class_keys(names), len(parts) if deleting else 1
+    by_class = zip(names, _rows_by_class(detections, 4, keys), _rows_by_class(objects, 2, keys), strict=True)
+    for name, (found, groups), (true, true_groups) in by_class:
+        sizes = true[:, 1:] >> np.arange(0, AP_LANES, 10) & 1
+        remaining = np.tile(sizes.sum(axis=0), (deletions, 1))
+        if deleting:
+            np.subtract.at(remaining, true_groups, sizes)
+        else:
+            groups = np.ones_like(groups)  # a group that no deletion names
+        order = (-found[:, 1].view(np.float64)).argsort(kind="stable")
+        sums = _Sums(np.zeros((deletions, AP_LANES)), np.zeros((deletions, LANES)), remaining)
+        add_class(found[order, 2], found[order, 3], groups[order], remaining, sums.ap, sums.recall)
+        yield name, sums
+
+
+def _figures(classes: Sequence[_Sums], deletions: int, keys: Sequence[str]) -> list[dict[str, Any]]:
+    if not classes:
+        return [dict.fromkeys(keys) for _ in range(deletions)]
+    ap, recall = sum(sums.ap for sums in classes), sum(sums.recall for sums in classes)
+    present = np.sum([sums.objects > 0 for sums in classes], axis=0)
+    columns = []
+    for figure in map(FIGURES.__getitem__, keys):
+        totals = np.asarray(recall if figure.is_recall else ap)[:, figure.lanes].mean(axis=1).tolist()
+        counts = present[:, figure.size].tolist()
+        columns.append([total / count if count else None for total, count in zip(totals, counts, strict=True)])
+    return [dict(zip(keys, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def finish(statistics: Statistics) -> dict[str, Any]:
+    """The figures, each None where no class has a true object of its size, and a table under "per_class"."""
+    classes = dict(sorted(_by_class([statistics], deleting=False), key=lambda item: item[0]))
+    table = {
+        name: {**_figures([sums], 1, _PER_CLASS)[0], "objects": int(sums.objects[0, 0])}
+        for name, sums in classes.items()
+        if sums.objects[0, 0]
+    }
+    return {**_figures(list(classes.values()), 1, list(FIGURES))[0], "per_class": table}
+
+
+def leave_one_out(parts: Sequence[Statistics]) -> list[dict[str, Any]]:
+    """The figures without each part in turn. Detections are ranked once for all deletions."""
+    return _figures([sums for _, sums in _by_class(parts, deleting=True)], len(parts), list(FIGURES))

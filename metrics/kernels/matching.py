@@ -1,0 +1,132 @@
+"""Matching one picture's detections to its objects, greedily by score.
+
+What became of a detection is kept as bits. Bit 10 * size + threshold is COCO's verdict for one size of object
+(all, small, medium, large) at one IoU threshold; two more groups of ten repeat the first for the best 1 and 10.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plumbench.metrics.kernels.compiling import kernel
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+THRESHOLDS = np.linspace(0.5, 0.95, 10)
+MOST_DETECTIONS = 100
+_SIZE_RANGES = np.array([(0, np.inf), (0, 32**2), (32**2, 96**2), (96**2, np.inf)])
+_EVERY_THRESHOLD = (1 << 10) - 1
+
+
+@kernel
+def size_bits(area: float) -> int:
+    """The verdicts in which something of this area counts. An area on a border has both sizes, as in COCO."""
+    bits = 0
+    for size in range(4):
+        if _SIZE_RANGES[size, 0] <= area <= _SIZE_RANGES[size, 1]:
+            bits |= _EVERY_THRESHOLD << (10 * size)
+    return bits
+
+
+@kernel
+def overlap(shared: float, found_area: float, true_area: float, is_crowd: bool) -> float:
+    """IoU or, with a crowd, the share of the detection that lies in it."""
+    return shared / (found_area if is_crowd else found_area + true_area - shared) if shared > 0 else 0.0
+
+
+@kernel
+def box_overlaps(found: Floats, true: Floats, crowd: Flags) -> tuple[Floats, Floats, Floats]:
+    """The overlap of each pair, and the areas of both sides."""
+    found_areas, true_areas = _areas(found), _areas(true)
+    overlaps = np.zeros((len(found), len(true)))
+    for i in range(len(found)):
+        for j in range(len(true)):
+            width = min(found[i, 2], true[j, 2]) - max(found[i, 0], true[j, 0])
+            height = min(found[i, 3], true[j, 3]) - max(found[i, 1], true[j, 1])
+            if width > 0 and height > 0:
+                overlaps[i, j] = overlap(width * height, found_areas[i], true_areas[j], crowd[j])
+    return overlaps, found_areas, true_areas
+
+
+@kernel
+def _areas(boxes: Floats) -> Floats:
+    areas = np.empty(len(boxes))
+    for i in range(len(boxes)):
+        areas[i] = max(boxes[i, 2] - boxes[i, 0], 0.0) * max(boxes[i, 3] - boxes[i, 1], 0.0)
+    return areas
+
+
+@kernel
+def coco_verdicts(
+    overlaps: Floats,
+    order: Ints,
+    scores: Floats,
+    classes: Ints,
+    areas: Floats,
+    true_classes: Ints,
+    true_areas: Floats,
+    crowd: Flags,
+) -> tuple[Ints, Ints]:
+    """A row (class, score's bits, hits, misses) per detection that counts, and (class, sizes) per true object."""
+    counted = np.zeros((len(crowd), 2), np.int64)
+    for j in range(len(crowd)):
+        counted[j, 0], counted[j, 1] = true_classes[j], 0 if crowd[j] else size_bits(true_areas[j])
+    taken = np.zeros(len(crowd), np.int64)
+    near = np.empty(len(crowd), np.int64)
+    rows = np.empty((len(order), 4), np.int64)
+    kept_classes = np.empty(len(order), np.int64)
+    score_bits = scores.view(np.int64)
+    kept = 0
+    for i in order:
+        rank = 0
+        for earlier in kept_classes[:kept]:
+            rank += earlier == classes[i]
+        if rank >= MOST_DETECTIONS:
+            continue
+        candidates = 0
+        for j in range(len(crowd)):
+            if true_classes[j] == classes[i] and overlaps[i, j] >= THRESHOLDS[0]:
+                near[candidates] = j
+                candidates += 1
+        hits = matched = 0
+        for lane in range(40 if candidates else 0):
+            bit = 1 << lane
+            best, best_counts, best_overlap = -1, False, 0.0
+            for j in near[:candidates]:
+                if overlaps[i, j] >= THRESHOLDS[lane % 10] and not taken[j] & bit:
+                    counts = counted[j, 1] & bit != 0
+                    # An object that counts comes before any other. A tie goes to the last.
+                    if counts > best_counts or (counts == best_counts and overlaps[i, j] >= best_overlap):
+                        best, best_counts, best_overlap = j, counts, overlaps[i, j]
+            if best >= 0:
+                matched |= bit
+                hits |= bit * best_counts
+                taken[best] |= 0 if crowd[best] else bit
+        any_size = hits & _EVERY_THRESHOLD
+        rows[kept, 0] = kept_classes[kept] = classes[i]
+        rows[kept, 1] = score_bits[i]
+        rows[kept, 2] = hits | (any_size << 40) * (rank < 1) | (any_size << 50) * (rank < 10)
+        rows[kept, 3] = size_bits(areas[i]) & ~matched
+        kept += 1
+    return rows[:kept], counted
+
+
+@kernel
+def counts_at_half(overlaps: Floats, order: Ints, classes: Ints, true_classes: Ints, crowd: Flags) -> tuple[int, int, int]:
+    """RPX's matching at IoU 0.5, where a tie goes to the first: (hits, detections, objects), crowds left out."""
+    taken = crowd.copy()
+    hits = in_crowds = 0
+    for i in order:
+        best, in_crowd = -1, False
+        for j in range(len(crowd)):
+            if true_classes[j] == classes[i] and overlaps[i, j] >= 0.5:
+                in_crowd |= crowd[j]
+                if not taken[j] and (best < 0 or overlaps[i, j] > overlaps[i, best]):
+                    best = j
+        if best >= 0:
+            taken[best] = True
+            hits += 1
+        else:
+            in_crowds += in_crowd
+    return hits, len(order) - in_crowds, len(crowd) - int(crowd.sum())

@@ -1,0 +1,42 @@
+"""Where the box tasks get their truth: the data's own boxes, or its masks."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from plumbench.contracts import Decoded, Derived, Panel, Protocol, Record
+from plumbench.fixtures.files import JsonFile
+from plumbench.fixtures.objects import boxes_of_manifest
+from plumbench.tasks.drawing import picture_of, with_boxes
+
+FROM_MASKS = "from-masks"
+_MOST_DRAWN = 20
+
+
+def protocols(own_boxes: str, derivation: str) -> tuple[Protocol, Protocol]:
+    return (
+        Protocol("standard", description="The data's own boxes.", needs=(own_boxes,)),
+        Protocol(FROM_MASKS, description=derivation, needs=("mask", "object_names")),
+    )
+
+
+def own_boxes(record: Record, labelled: bool) -> Any:
+    """A manifest gives plain rows, inline or as a file. Other sources decode to the truth themselves."""
+    boxes = record.fields.get("boxes", [])
+    if isinstance(boxes, JsonFile | list | dict):
+        return Derived(boxes_of_manifest, (boxes, record.fields.get("labels") if labelled else ()))
+    return boxes
+
+
+def box_panels(prediction: Mapping[str, Any], sample: Decoded, most: int = _MOST_DRAWN) -> Sequence[Panel]:
+    truth = sample.truth
+    width, height = np.clip(np.ceil(truth["boxes"][:, 2:].max(axis=0, initial=0)), (320, 240), 8192).astype(int)
+    picture = picture_of(sample, truth.get("size", (height, width)))
+    best = np.argsort(-prediction["scores"], kind="stable")[:most]
+    captions = [prediction["labels"][index] for index in best] if "labels" in prediction else ()
+    title = "prediction" if len(best) == len(prediction["scores"]) else f"prediction, the best {len(best)}"
+    return [
+        Panel("truth", with_boxes(picture, truth["boxes"], truth["labels"])),
+        Panel(title, with_boxes(picture, prediction["boxes"][best], captions)),
+    ]

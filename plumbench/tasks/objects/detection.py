@@ -1,0 +1,120 @@
+"""Boxes with class names, from a model with its own classes or one that is given the vocabulary."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from plumbench.adapters.object_baselines import DETECTORS
+from plumbench.contracts import Dataset, Decoded, Derived, Record, Sample, Scorer, TaskSpec, Values, decode
+from plumbench.errors import DataError, PredictionError, suggest
+from plumbench.fixtures import coco_results
+from plumbench.fixtures.objects import Classes, Truth, boxes_of_mask, names_by_label
+from plumbench.metrics.average_precision import match
+from plumbench.metrics.detection import frame_f1, pair_boxes
+from plumbench.tasks.objects import examples, keys, outputs
+from plumbench.tasks.objects.box_labels import FROM_MASKS, box_panels, own_boxes, protocols
+
+OPEN_VOCABULARY = "open_vocab_detection"
+
+
+class DetectionScorer(Scorer):
+    @property
+    def _from_masks(self) -> bool:
+        return self.settings.protocol.name == FROM_MASKS
+
+    @property
+    def _gives_vocabulary(self) -> bool:
+        return self.settings.model.kind == OPEN_VOCABULARY
+
+    def samples(self, dataset: Dataset) -> Iterator[Sample]:
+        needed = ("rgb", "mask", "object_names") if self._from_masks else ("rgb", "boxes")
+        records = list(outputs.having(needed, dataset))
+        if listed := dataset.shared.get("classes"):
+            context = {"classes": Classes.of(listed)}
+        else:
+            context = {"classes": Classes.of(self._names_in(records), numbered=False)}
+        vocabulary = {"vocabulary": context["classes"]} if self._gives_vocabulary else {}
+        for record in records:
+            fields = record.fields
+            truth = Derived(boxes_of_mask, (fields["mask"], _names(record))) if self._from_masks else own_boxes(record, True)
+            yield Sample(record.id, {"rgb": fields["rgb"], **vocabulary}, truth, record.tags, context)
+
+    def _names_in(self, records: Sequence[Record]) -> list[str]:
+        """Those of the whole split: a list for one picture would give its answer away."""
+        found: set[str] = set()
+        for record in {id(_names(record)): record for record in records}.values() if self._from_masks else records:
+            try:
+                found.update(
+                    names_by_label(decode(_names(record))).values()
+                    if self._from_masks
+                    else decode(own_boxes(record, True))["labels"]
+                )
+            except DataError:
+                continue  # its sample fails with this error, or the check for missing files names it
+        return sorted(found)
+
+    def validate(self, output: Any, sample: Decoded) -> Any:
+        outputs.require_picture_size(sample, sample.truth.get("size"))
+        output = outputs.require_keys(output, "boxes", "scores", "labels")
+        boxes = outputs.as_boxes(output["boxes"])
+        scores, labels = outputs.as_scores(output["scores"], len(boxes)), outputs.as_labels(output["labels"], len(boxes))
+        if (classes := sample.context.get("classes")) is not None:
+            for label in sorted(set(sample.truth["labels"]).difference(classes)):
+                raise DataError(f'The true label "{label}" is not among the classes.', suggest(label, classes))
+            for label in sorted(set(labels).difference(classes)) if self._gives_vocabulary else ():
+                raise PredictionError(f'The label "{label:.100}" is not in the vocabulary.', suggest(label, classes))
+        return {"boxes": boxes, "scores": scores, "labels": labels}
+
+    def measure(self, prediction: Any, sample: Decoded) -> Values:
+        statistics, counts = match(pair_boxes(prediction, sample.truth))
+        flags = outputs.box_flags(prediction["boxes"])
+        if "classes" in sample.context:
+            flags += outputs.label_flags(prediction["labels"], sample.context["classes"])
+        return {keys.AP_POOL.key: statistics, "f1_counts": list(counts), **frame_f1(counts), "flags": flags}
+
+    def read_predictions(self, path: Path, samples: Sequence[Sample]) -> Mapping[str, Any] | None:
+        if not samples or not coco_results.is_result_file(path):
+            return None
+        return coco_results.read_boxes(path, [sample.id for sample in samples], samples[0].context["classes"])
+
+
+def _names(record: Record) -> Any:
+    return record.fields.get("object_classes", record.fields.get("object_names"))
+
+
+def _perfect(truth: Truth) -> dict[str, Any]:
+    objects = np.flatnonzero(~truth["crowd"])
+    labels = [truth["labels"][index] for index in objects]
+    return {"boxes": truth["boxes"][objects], "scores": np.ones(len(objects)), "labels": labels}
+
+
+_OUTPUT = '{"boxes": (N, 4) [x1, y1, x2, y2] in pixels, "scores": (N,), "labels": N class names}'
+OBJECT_DETECTION = TaskSpec(
+    name="object_detection",
+    display_name="Object detection",
+    description=f"Boxes with class names. The model maps (H, W, 3) uint8 RGB to {_OUTPUT}.",
+    truth="boxes",
+    required_modalities=("rgb", "boxes|mask", "boxes|object_names"),
+    optional_modalities=("object_classes",),
+    data_hint="Give COCO JSON, a YOLO folder, or a manifest with boxes or with mask and object_names.",
+    model_kinds=("detection", OPEN_VOCABULARY),
+    baselines=DETECTORS,
+    protocols=protocols("boxes", "The tight box of each object of the mask, labelled with its class, or else its name."),
+    metrics=keys.DETECTION,
+    rank_by="f1",
+    scorer=DetectionScorer,
+    draw=box_panels,
+    perfect_output=_perfect,
+    examples=examples.DETECTION,
+)
+OPEN_VOCAB_DETECTION = dataclasses.replace(
+    OBJECT_DETECTION,
+    name=OPEN_VOCABULARY,
+    display_name="Open-vocabulary detection",
+    description=f"Boxes for given class names. The model maps (rgb, vocabulary) to {_OUTPUT}, from the vocabulary.",
+    inputs=("rgb", "vocabulary"),
+    model_kinds=(OPEN_VOCABULARY,),
+)

@@ -1,0 +1,89 @@
+"""The box that a phrase refers to."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from plumbench.adapters.object_baselines import GROUNDERS
+from plumbench.contracts import Dataset, Decoded, Derived, Panel, Record, Sample, Scorer, TaskSpec, Values, decode
+from plumbench.errors import DataError, Excluded
+from plumbench.fixtures.objects import Truth, boxes_of_mask, names_by_label
+from plumbench.metrics.detection import grounding_iou
+from plumbench.tasks.objects import examples, keys, outputs
+from plumbench.tasks.objects.box_labels import FROM_MASKS, box_panels, own_boxes, protocols
+
+
+def _named(truth: Truth, name: str) -> Truth:
+    """The boxes of that name. None if a crowd has it too, as a right answer could then be marked wrong."""
+    chosen = np.array([label == name for label in truth["labels"]], bool)
+    chosen &= not truth["crowd"][chosen].any()
+    boxes = truth["boxes"][chosen]
+    return {**truth, "boxes": boxes, "labels": [name] * len(boxes), "crowd": truth["crowd"][chosen]}
+
+
+def _one_name(names: Any, frame_id: str) -> str:
+    """Frames come by the hundred, so one object each covers them all at a fraction of the model's calls."""
+    if not (distinct := sorted(set(names_by_label(names).values()))):
+        raise DataError("Its object_names names no object.", 'Give each label of the mask a name: {"1": "cup"}.')
+    return distinct[zlib.crc32(frame_id.encode(errors="surrogatepass")) % len(distinct)]
+
+
+class GroundingScorer(Scorer):
+    def samples(self, dataset: Dataset) -> Iterator[Sample]:
+        if self.settings.protocol.name == FROM_MASKS:
+            for record in outputs.having(("rgb", "mask", "object_names"), dataset):
+                mask, names = record.fields["mask"], record.fields["object_names"]
+                text = Derived(_one_name, (names, record.id))
+                yield _query(record.id, record, text, Derived(_named, (Derived(boxes_of_mask, (mask, names)), text)))
+            return
+        for record in outputs.having(("rgb", "text|labels"), dataset):
+            text = record.fields.get("text")
+            if text is None:
+                for name in dict.fromkeys(record.fields["labels"]):
+                    yield _query(f"{record.id}/{name}", record, name, Derived(_named, (own_boxes(record, True), name)))
+            elif isinstance(text, str) and text.strip():
+                yield _query(record.id, record, text, own_boxes(record, False))
+            else:
+                dataset.problems.append(f'sample "{record.id}": its text must be a phrase, got {text!r:.100}')
+
+    def validate(self, output: Any, sample: Decoded) -> Any:
+        outputs.require_picture_size(sample, sample.truth.get("size"))
+        output = outputs.require_keys(output, "boxes", "scores")
+        boxes = outputs.as_boxes(output["boxes"])
+        return {"boxes": boxes, "scores": outputs.as_scores(output["scores"], len(boxes))}
+
+    def measure(self, prediction: Any, sample: Decoded) -> Values:
+        iou = grounding_iou(prediction["boxes"], prediction["scores"], sample.truth["boxes"])
+        if iou is None:
+            raise Excluded("The query has no true box.")
+        return {"grounding_iou": iou, "grounding_acc": iou >= 0.5, "flags": outputs.box_flags(prediction["boxes"])}
+
+    def draw(self, prediction: Any, sample: Decoded) -> Sequence[Panel]:
+        return [Panel("query", text=decode(sample.sample.inputs["text"])), *box_panels(prediction, sample, most=1)]
+
+
+def _query(id_: str, record: Record, text: Any, truth: Any) -> Sample:
+    return Sample(id_, {"rgb": record.fields["rgb"], "text": text}, truth, record.tags)
+
+
+VISUAL_GROUNDING = TaskSpec(
+    name="visual_grounding",
+    display_name="Visual grounding",
+    description='The box that a phrase refers to. The model maps (rgb, text) to {"boxes": (N, 4) [x1, y1, x2, y2] '
+    'in pixels, "scores": (N,)}, and its best-scored box is judged.',
+    inputs=("rgb", "text"),
+    truth="boxes",
+    required_modalities=("rgb", "referred_boxes|labels|mask", "referred_boxes|labels|object_names"),
+    data_hint="Give a manifest with text and boxes or with mask and object_names, COCO JSON, or a YOLO folder.",
+    model_kinds=("grounding",),
+    baselines=GROUNDERS,
+    protocols=protocols(
+        "referred_boxes|labels", "One query a frame: an object's name, chosen by the frame's id, and its tight box."
+    ),
+    metrics=keys.GROUNDING,
+    scorer=GroundingScorer,
+    perfect_output=lambda truth: {"boxes": truth["boxes"], "scores": np.ones(len(truth["boxes"]))},
+    examples=examples.GROUNDING,
+)

@@ -1,0 +1,104 @@
+"""Checks of the parts that the object models' outputs share: boxes, scores and labels."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plumbench.contracts import Dataset, Decoded, Record
+from plumbench.errors import DataError, PredictionError
+from plumbench.metrics.masks import FARTHEST_COORDINATE
+
+MOST_OBJECTS = 100_000
+_SEPARATORS = re.compile(r"[\W_]+")
+
+
+def having(needs: Sequence[str], dataset: Dataset) -> Iterator[Record]:
+    """The records that have these modalities. The others become the dataset's problems."""
+    choices = [need.split("|") for need in needs]
+    for record in dataset.records:
+        if lacking := [" or ".join(names) for names in choices if record.fields.keys().isdisjoint(names)]:
+            dataset.problems.append(f'sample "{record.id}" has no {" and no ".join(lacking)}')
+        else:
+            yield record
+
+
+def require_keys(output: Any, *keys: str) -> Mapping[str, Any]:
+    if not isinstance(output, Mapping) or not all(key in output for key in keys):
+        got = f"the keys {list(output)!r:.200}" if isinstance(output, Mapping) else type(output).__name__
+        raise PredictionError(
+            f"Expected a dict with {', '.join(keys)}, got {got}.", "Where nothing is found, give each an empty list."
+        )
+    return output
+
+
+def _numbers(value: Any, name: str) -> NDArray[np.float64]:
+    try:
+        return np.asarray(value).astype(np.float64, order="C", casting="same_kind", copy=False)
+    except (TypeError, ValueError):
+        raise PredictionError(f"Expected {name} as an array of numbers, got {value!r:.100}.") from None
+
+
+def as_boxes(value: Any) -> NDArray[np.float64]:
+    boxes = _numbers(value, "boxes")
+    if boxes.shape == (0,):
+        return boxes.reshape(0, 4)
+    if boxes.shape[1:] != (4,) or len(boxes) > MOST_OBJECTS:
+        raise PredictionError(
+            f"Got boxes of shape {boxes.shape}.",
+            f"Return (N, 4), as [x1, y1, x2, y2] in pixels, with no batch axis and N at most {MOST_OBJECTS:,}.",
+        )
+    if not np.abs(boxes).max(initial=0) < FARTHEST_COORDINATE:
+        raise PredictionError(f"A box holds NaN, infinity or a number beyond {FARTHEST_COORDINATE:g}.")
+    return boxes
+
+
+def as_scores(value: Any, count: int) -> NDArray[np.float64]:
+    scores = _numbers(value, "scores")
+    if scores.shape != (count,):
+        raise PredictionError(f"Got scores of shape {scores.shape} for {count} objects.", "Return one score for each.")
+    if not np.isfinite(scores).all():
+        raise PredictionError("A score is NaN or infinite.")
+    return scores
+
+
+def as_labels(value: Any, count: int) -> list[str]:
+    labels = value.tolist() if isinstance(value, np.ndarray) else value
+    if not isinstance(labels, list | tuple) or len(labels) != count:
+        raise PredictionError(f"Expected a list of {count} labels, got {labels!r:.100}.")
+    if set(map(type, labels)) <= {str}:
+        return list(labels)
+    if not all(isinstance(label, str) for label in labels):
+        raise PredictionError(
+            f"Expected labels as class names, got {labels!r:.100}.",
+            "Datasets number their classes differently: look each number up in the model's own list of names.",
+        )
+    return list(map(str, labels))
+
+
+def require_picture_size(sample: Decoded, size: Sequence[int] | None) -> None:
+    if sample.image_hw and size and sample.image_hw != tuple(size):
+        raise DataError(
+            f"The picture has shape {sample.image_hw}, but its labels are for {tuple(size)}.",
+            "Ground truth is never resized, and EXIF rotation is not applied. Save the picture as it was labelled.",
+        )
+
+
+def box_flags(boxes: NDArray[np.float64]) -> list[str]:
+    if (boxes[:, 2:] < boxes[:, :2]).any():
+        return ["A box has its corners reversed, and matches nothing. Boxes are [x1, y1, x2, y2]."]
+    if len(boxes) and 0 < boxes.max() < 1.5:
+        return ["The boxes look normalised. They must be in pixels."]
+    return []
+
+
+def label_flags(labels: Sequence[str], classes: Sequence[str]) -> list[str]:
+    """Names must agree exactly. Say so where they nearly do."""
+    if not (unknown := set(labels).difference(classes)):
+        return []
+    by_letters = {_SEPARATORS.sub("", name).casefold(): name for name in classes}
+    pairs = ((label, by_letters.get(_SEPARATORS.sub("", label).casefold())) for label in sorted(unknown))
+    near = [f'The label "{label}" does not match the class "{name}". Spell it as the data does.' for label, name in pairs if name]
+    return near or ["None of the labels is a class of the data."] * (len(unknown) == len(set(labels)))
