@@ -15,7 +15,9 @@ def pair_boxes(found: Mapping[str, Any], truth: Mapping[str, Any]) -> Pairing:
 
     crowd = truth["crowd"]
     overlaps, areas, box_areas = box_overlaps(found["boxes"], truth["boxes"], crowd)
-    return Pairing(overlaps, found["scores"], found["labels"], areas, truth["labels"], truth.get("areas", box_areas), crowd)
+    return Pairing(
+        overlaps, found["scores"], found["labels"], areas, truth["labels"], truth.get("areas", box_areas), crowd
+    )
 
 
 def pooled_f1(counts: Sequence[float]) -> dict[str, float | None]:

@@ -76,7 +76,9 @@ def instance_measures(found: Masks, true: Masks, crowd: Flags, shared: Floats, o
     }
 
 
-def _boundary_shares(found: Masks, true: Masks, rows: Ints, columns: Ints, pairs: tuple[Ints, Ints]) -> tuple[float, float]:
+def _boundary_shares(
+    found: Masks, true: Masks, rows: Ints, columns: Ints, pairs: tuple[Ints, Ints]
+) -> tuple[float, float]:
     from plumbench.metrics.kernels.mask_overlaps import boundary_matches, boundary_sizes
 
     radius = math.ceil(0.003 * math.hypot(*true.size))

@@ -46,13 +46,17 @@ def _shared(a: Ints, b: Ints) -> int:
 
 
 @kernel
-def shared_pixels(runs: Ints, offsets: Ints, boxes: Ints, other_runs: Ints, other_offsets: Ints, other_boxes: Ints) -> Floats:
+def shared_pixels(
+    runs: Ints, offsets: Ints, boxes: Ints, other_runs: Ints, other_offsets: Ints, other_boxes: Ints
+) -> Floats:
     shared = np.zeros((len(boxes), len(other_boxes)))
     for i in range(len(boxes)):
         for j in range(len(other_boxes)):
             a, b = boxes[i], other_boxes[j]
             if min(a[2], b[2]) > max(a[0], b[0]) and min(a[3], b[3]) > max(a[1], b[1]):
-                shared[i, j] = _shared(runs[offsets[i] : offsets[i + 1]], other_runs[other_offsets[j] : other_offsets[j + 1]])
+                shared[i, j] = _shared(
+                    runs[offsets[i] : offsets[i + 1]], other_runs[other_offsets[j] : other_offsets[j + 1]]
+                )
     return shared
 
 

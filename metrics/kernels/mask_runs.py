@@ -106,7 +106,8 @@ def runs_of_labels(labels: NDArray[Any], highest: int) -> tuple[Ints, Ints]:
     for x in range(width):
         tops[x, counts[x]] = height
         for k in range(counts[x]):
-            if (label := labels[tops[x, k], x]) > 0:
+            label = labels[tops[x, k], x]
+            if label > 0:
                 runs[offsets[label], 0] = x * height + tops[x, k]
                 runs[offsets[label], 1] = x * height + tops[x, k + 1]
                 offsets[label] += 1

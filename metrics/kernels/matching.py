@@ -113,7 +113,9 @@ def coco_verdicts(
 
 
 @kernel
-def counts_at_half(overlaps: Floats, order: Ints, classes: Ints, true_classes: Ints, crowd: Flags) -> tuple[int, int, int]:
+def counts_at_half(
+    overlaps: Floats, order: Ints, classes: Ints, true_classes: Ints, crowd: Flags
+) -> tuple[int, int, int]:
     """RPX's matching at IoU 0.5, where a tie goes to the first: (hits, detections, objects), crowds left out."""
     taken = crowd.copy()
     hits = in_crowds = 0

@@ -39,7 +39,11 @@ class DetectionScorer(Scorer):
         vocabulary = {"vocabulary": context["classes"]} if self._gives_vocabulary else {}
         for record in records:
             fields = record.fields
-            truth = Derived(boxes_of_mask, (fields["mask"], _names(record))) if self._from_masks else own_boxes(record, True)
+            truth = (
+                Derived(boxes_of_mask, (fields["mask"], _names(record)))
+                if self._from_masks
+                else own_boxes(record, True)
+            )
             yield Sample(record.id, {"rgb": fields["rgb"], **vocabulary}, truth, record.tags, context)
 
     def _names_in(self, records: Sequence[Record]) -> list[str]:
@@ -60,7 +64,10 @@ class DetectionScorer(Scorer):
         outputs.require_picture_size(sample, sample.truth.get("size"))
         output = outputs.require_keys(output, "boxes", "scores", "labels")
         boxes = outputs.as_boxes(output["boxes"])
-        scores, labels = outputs.as_scores(output["scores"], len(boxes)), outputs.as_labels(output["labels"], len(boxes))
+        scores, labels = (
+            outputs.as_scores(output["scores"], len(boxes)),
+            outputs.as_labels(output["labels"], len(boxes)),
+        )
         if (classes := sample.context.get("classes")) is not None:
             for label in sorted(set(sample.truth["labels"]).difference(classes)):
                 raise DataError(f'The true label "{label}" is not among the classes.', suggest(label, classes))
@@ -102,7 +109,9 @@ OBJECT_DETECTION = TaskSpec(
     data_hint="Give COCO JSON, a YOLO folder, or a manifest with boxes or with mask and object_names.",
     model_kinds=("detection", OPEN_VOCABULARY),
     baselines=DETECTORS,
-    protocols=protocols("boxes", "The tight box of each object of the mask, labelled with its class, or else its name."),
+    protocols=protocols(
+        "boxes", "The tight box of each object of the mask, labelled with its class, or else its name."
+    ),
     metrics=keys.DETECTION,
     rank_by="f1",
     scorer=DetectionScorer,

@@ -48,7 +48,9 @@ def _fitted(image: NDArray[Any], size: Size, what: str) -> NDArray[Any]:
 
 def _of_label_image(output: Any, size: Size) -> dict[str, Any]:
     labels = _array(output, "a label image")
-    if labels.min(initial=0) < 0 or (not np.can_cast(labels.dtype, np.int32) and labels.max(initial=0) > _HIGHEST_LABEL):
+    if labels.min(initial=0) < 0 or (
+        not np.can_cast(labels.dtype, np.int32) and labels.max(initial=0) > _HIGHEST_LABEL
+    ):
         raise PredictionError(
             f"The labels run from {labels.min()} to {labels.max()}.",
             f"Use 0 for the background, and 1 to {_HIGHEST_LABEL} for objects.",
@@ -61,7 +63,9 @@ def _text(mask: Any, size: Size) -> tuple[str, bool]:
     """One mask in any form, and whether it was resized."""
     if isinstance(mask, Mapping):
         mask = {**mask, "counts": mask["counts"].decode()} if isinstance(mask.get("counts"), bytes) else mask
-        return text_of_runs(runs_of_segmentation(msgspec.convert(mask.get("polygons", mask), Segmentation), size), size), False
+        return text_of_runs(
+            runs_of_segmentation(msgspec.convert(mask.get("polygons", mask), Segmentation), size), size
+        ), False
     binary = _array(mask, "a mask")
     if binary.dtype != bool and not 0 <= binary.min(initial=0) <= binary.max(initial=0) <= 1:
         raise PredictionError(f"A mask holds values from {binary.min()} to {binary.max()}.", _CONTRACT)

@@ -100,5 +100,9 @@ def label_flags(labels: Sequence[str], classes: Sequence[str]) -> list[str]:
         return []
     by_letters = {_SEPARATORS.sub("", name).casefold(): name for name in classes}
     pairs = ((label, by_letters.get(_SEPARATORS.sub("", label).casefold())) for label in sorted(unknown))
-    near = [f'The label "{label}" does not match the class "{name}". Spell it as the data does.' for label, name in pairs if name]
+    near = [
+        f'The label "{label}" does not match the class "{name}". Spell it as the data does.'
+        for label, name in pairs
+        if name
+    ]
     return near or ["None of the labels is a class of the data."] * (len(unknown) == len(set(labels)))

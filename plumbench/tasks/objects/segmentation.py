@@ -7,7 +7,19 @@ from typing import Any
 import numpy as np
 
 from plumbench.adapters.object_baselines import SEGMENTERS
-from plumbench.contracts import Dataset, Decoded, Option, Panel, Sample, Scored, Scorer, Source, TaskSpec, Values, reduced
+from plumbench.contracts import (
+    Dataset,
+    Decoded,
+    Option,
+    Panel,
+    Sample,
+    Scored,
+    Scorer,
+    Source,
+    TaskSpec,
+    Values,
+    reduced,
+)
 from plumbench.fixtures import coco_results
 from plumbench.fixtures.files import MaskFile
 from plumbench.fixtures.objects import Classes
@@ -21,7 +33,9 @@ from plumbench.tasks.objects import examples, keys, outputs
 from plumbench.tasks.objects.mask_outputs import as_prediction, painted, separate_masks
 
 _ONE_CLASS = "object"
-_NO_LABELS = "The masks have no labels, so they earn no AP by class. To score them as one class: --set=mask_classes=ignore"
+_NO_LABELS = (
+    "The masks have no labels, so they earn no AP by class. To score them as one class: --set=mask_classes=ignore"
+)
 _RESIZED = "The prediction was resized to the picture, by nearest neighbour."
 
 
