@@ -38,8 +38,12 @@ def pair_entries(frames, gap=5):
         {
             "id": f"{a['scene_id']}__{a['phase']}__{a['frame_idx']:05}__{b['frame_idx']:05}",
             **{key: a[key] for key in ("scene_id", "phase", "frame_idx", "rgb", "depth")},
-            **{"rgb_b": b["rgb"], "depth_b": b["depth"], "pose_a": a["pose"], "pose_b": b["pose"]},
-            **{"frame_idx_b": b["frame_idx"], "metadata": {"frame_b": f"{b['frame_idx']:05}", "pair_stride": gap}},
+            "rgb_b": b["rgb"],
+            "depth_b": b["depth"],
+            "pose_a": a["pose"],
+            "pose_b": b["pose"],
+            "frame_idx_b": b["frame_idx"],
+            "metadata": {"frame_b": f"{b['frame_idx']:05}", "pair_stride": gap},
         }
         for a, b in zip(frames, frames[gap:], strict=False)
     ]
