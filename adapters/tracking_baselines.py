@@ -1,9 +1,12 @@
 """A tracker that knows nothing of objects. A real one should beat it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from plumbench.adapters.declare import model
 
 _HUES = 12
 _LEAST_SATURATION = 150  # of 255
@@ -11,7 +14,8 @@ _LEAST_SHARE = 0.002
 _WORKING_SIDE = 160
 
 
-def colour_blobs(frames: NDArray[np.uint8], prompt: Any = None) -> list[dict[str, NDArray[Any]]]:
+@model(lazy_frames=True)
+def colour_blobs(frames: Sequence[NDArray[np.uint8]], prompt: Any = None) -> list[dict[str, NDArray[Any]]]:
     """Each hue is one track, whose box is that of its largest vivid patch. The prompt is not looked at."""
     return [_largest_patches(frame) for frame in frames]
 

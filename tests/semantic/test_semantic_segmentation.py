@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import run, sample_rows, save_png, write
+from harness import CHECKOUT, run, sample_rows, save_png, write
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -141,6 +141,11 @@ def test_declared_class_names_are_matched_by_name():
     assert 'no class "traffic_light"' in rows[0]["flags"]
     with pytest.raises(ConfigError, match="knows none of the data's classes"):
         miou(named("background", "cat", "dog"))
+
+
+def test_the_documented_model_runs():
+    write("model.py", (CHECKOUT / "docs/semantic-segmentation.md").read_text().split("```python")[1].split("```")[0])
+    assert 0.1 < miou("model.py:all_vivid_is_ball", "demo", limit=5) < 1
 
 
 def test_a_manifest_gives_class_masks_or_each_objects_class():

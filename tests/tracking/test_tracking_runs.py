@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import run, sample_rows, save_png, write
+from harness import CHECKOUT, run, sample_rows, save_png, write
 
 import plumbench
 
@@ -62,6 +62,22 @@ def test_a_tracker_gets_its_prompt_and_no_credit_for_it(init, missed):
         assert given[0]["boxes"].tolist() == [[0, 2, 6, 8], [20, 12, 26, 18]]
     else:
         assert given == ([{3: "red box", 9: "blue cup"}] if init == "text" else [])
+
+
+def test_lazy_frames_are_decoded_only_when_asked_for():
+    moving_squares()
+    write("data/a/rgb/0.png", "not a picture")
+
+    def skipping(frames, prompt):
+        return [prompt, *(frame[..., 0] for frame in frames[1:])]
+
+    assert value(track(plumbench.model(init="mask", lazy_frames=True)(skipping)), "hota") == 1
+    assert "0.png" in sample_rows(track(plumbench.model(init="mask")(skipping)))[0]["error"]
+
+
+def test_the_documented_tracker_runs():
+    write("tracker.py", (CHECKOUT / "docs/tracking.md").read_text().split("```python")[1].split("```")[0])
+    assert 0.2 < value(track("tracker.py:stay_put", "demo", limit=2), "hota") < 1
 
 
 def test_swapped_phrases_track_well_but_find_the_wrong_objects():

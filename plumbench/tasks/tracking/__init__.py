@@ -26,7 +26,7 @@ register_task(
         required_modalities=("rgb", "mask|tracks"),
         optional_modalities=("object_names",),
         model_kinds=("tracking",),
-        model_traits=("init",),
+        model_traits=("init", "lazy_frames"),
         baselines=BASELINES,
         protocols=(keys.STANDARD, keys.PAPER),
         options=(INIT,),

@@ -28,6 +28,7 @@ from plumbench.tasks.clips import clips_of
 from plumbench.tasks.drawing import picture_of, with_boxes
 from plumbench.tasks.label_images import require_registered
 from plumbench.tasks.tracking import keys
+from plumbench.tasks.tracking.lazy_frames import LazyFrames
 from plumbench.tasks.tracking.mot_results import read_mot_results
 from plumbench.tasks.tracking.outputs import Tracks, painted, predicted_tracks, true_tracks
 from plumbench.tasks.tracking.prompts import (
@@ -77,6 +78,7 @@ class TrackingScorer(Scorer):
         return {"init": self.init}
 
     def samples(self, dataset: Dataset) -> Iterator[Sample]:
+        holder = LazyFrames if self.settings.model.traits.get("lazy_frames") else Stack
         for clip_id, tags, records in clips_of(dataset.records):
             if problem := self._problem(records):
                 dataset.problems.append(f'clip "{clip_id}": {problem}')
@@ -84,7 +86,7 @@ class TrackingScorer(Scorer):
             frames = tuple(
                 Sample(record.id, {"rgb": record.fields["rgb"]}, self._truth(record), record.tags) for record in records
             )
-            pictures = Stack(tuple(frame.inputs["rgb"] for frame in frames))
+            pictures = holder(tuple(frame.inputs["rgb"] for frame in frames))
             inputs = {"frames": pictures, **prompt_inputs(self.init, records[0], frames[0].truth)}
             yield Sample(clip_id, inputs, tags=tags, frames=frames)
 
