@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN ?= $(abspath $(VENV))/bin
+PYTEST_ARGS ?= -n 2
+
+.PHONY: demo test dev lint types benchmarks
+
+demo: $(VENV)/.base  ## Score the built-in baselines on the demo data
+	$(BIN)/plumbench bench
+
+test: $(VENV)/.test  ## Tests that need torch, Ray or ONNX skip until `make dev` has run
+	$(BIN)/python -m pytest tests $(PYTEST_ARGS)
+
+dev: $(VENV)/.dev
+
+$(VENV)/bin/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml | $(VENV)/bin/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.test $(VENV)/.dev: pyproject.toml | $(VENV)/bin/python
+	$(BIN)/python -m pip install --quiet --editable ".[$(subst .,,$(@F))]"
+	touch $@ $(VENV)/.test $(VENV)/.base
+
+lint:
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy and import-linter cannot follow the mapping of top-level folders, so they read an installed copy.
+types:
+	rm -rf build
+	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target build/installed .
+	cd build/installed && $(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p plumbench
+	cd build/installed && $(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+
+benchmarks: $(VENV)/.dev  ## NAMES="depth store" runs some; PLUMBENCH_REAL_DATA must be set
+	$(BIN)/tox -e peers
+	PLUMBENCH_PEER_PYTHON=$(abspath .tox/peers/bin/python) $(BIN)/python -m benchmarks $(NAMES)
+
+include docker/docker.mk
