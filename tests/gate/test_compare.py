@@ -46,7 +46,7 @@ def test_the_command_writes_all_three_forms_and_names_stay_text(capsys):
     text, markdown, page = capsys.readouterr().out, Path("c.md").read_text(), Path("c.html").read_text()
     for form in (text, markdown, page):
         assert "\x1b" not in form
-        for words in ("worse", "[0.5, 0.5]", "python was 3.11 and is 3.12", "Not compared", "no longer has 4 samples"):
+        for words in ("worse", "0.5 to 0.5", "python was 3.11 and is 3.12", "Not compared", "no longer has 4 samples"):
             assert words in form
     assert "<script>" not in markdown + page
     assert "x|" not in markdown
