@@ -1,0 +1,1 @@
+"""`plumbench check`: whether a task is done, and what its author should fix."""
