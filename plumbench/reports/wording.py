@@ -38,6 +38,8 @@ def data_label(run: RunRecord) -> str:
     notes = [] if run.split == "all" else [run.split]
     if run.synthetic:
         notes.append("synthetic")
+    if part := run.data_facts.get("part"):
+        notes.append(f"part {part['index']} of {part['count']}")
     if run.absent:
         notes.append(f"partial: {run.absent} listed entries are absent, {run.counts.planned} samples scored or tried")
     if run.limit and run.limit < run.available:

@@ -46,6 +46,10 @@ def test_runs_are_ranked_only_under_equal_conditions():
     assert ranked == [["good", "poor", "broken"], ["aligned"]]
 
 
+def test_a_part_of_a_run_is_labelled_as_one():
+    assert "part 2 of 4" in scores_text([record(data_facts={"part": {"index": 2, "count": 4}})])
+
+
 def test_verdicts_come_before_scores_with_their_intervals():
     outcome = worsened_run()
     score = outcome.result.metrics["miss"]
