@@ -120,7 +120,7 @@ def packed_parcel(ledger: Ledger, shards: Sequence[Shard], baseline_values: Mapp
     files = read_files(ledger.folder, block, suffixes=(".rows",)) | read_files(
         ledger.folder, shards, suffixes=(".spill",)
     )
-    files |= {name: b"" for name in _names(ledger.folder, block, (".npy", ".msgpack"))}
+    files |= dict.fromkeys(_names(ledger.folder, block, (".npy", ".msgpack")), b"")
     return _dumps(Parcel(part, [block.index(shard) for shard in shards], files, values), plan.run)
 
 

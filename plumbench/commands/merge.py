@@ -1,0 +1,67 @@
+"""Join the reports of `bench --shard I/N` into the whole run's report, and gate it.
+
+It needs neither the model nor the data. Gaps, overlaps and parts of different runs are refused.
+"""
+
+import argparse
+from pathlib import Path
+
+from plumbench.config import OPTIONS, RunConfig, argparse_arguments, flag_of
+
+PRIORITY = 40
+_OPTIONS = ("baseline", "save_baseline", "tolerance", "on_inconclusive", "report_dir", "tasks_from", "task")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "parts",
+        nargs="+",
+        type=Path,
+        metavar="PATH",
+        help="a part's report.json, its folder, or a folder of such folders",
+    )
+    for name in _OPTIONS:
+        parser.add_argument(flag_of(name), **argparse_arguments(OPTIONS[name]))
+
+
+def _reports(path: Path) -> list[Path]:
+    below = [] if (path / "report.json").exists() else sorted(path.glob("*/report.json"))
+    return below or [path]
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from plumbench.errors import ConfigError
+    from plumbench.registry import get_task_spec, load_tasks_from
+    from plumbench.reports.publish import publish, require_writable
+    from plumbench.reports.terminal import scores_text
+    from plumbench.runner.matrix import select_tasks
+    from plumbench.runner.merging import merge_run, shared_environment, whole_runs
+    from plumbench.runner.session import Session, new_session_id
+    from plumbench.statistics.gates import check_gate_options, require_baseline_runs
+    from plumbench.statistics.stored import open_results
+
+    config = RunConfig(**{name: getattr(arguments, name) for name in _OPTIONS}).resolved()
+    load_tasks_from(config.tasks_from or ())
+    chosen = {task.name for task in select_tasks(config)}
+
+    def left_out(task: str) -> bool:
+        return bool(config.task) and task not in chosen
+
+    stored = [run for path in arguments.parts for report in _reports(path) for run in open_results(report)]
+    runs = whole_runs([run for run in stored if not left_out(run.record.task)])
+    if not runs:
+        raise ConfigError("The parts hold no run of the chosen tasks.", "Check --task.")
+    check_gate_options(config, [get_task_spec(pieces[0].record.task) for pieces in runs])
+    require_baseline_runs(config, (pieces[0].record for pieces in runs), left_out)
+    require_writable(config)
+    session = Session(config, new_session_id())
+    try:
+        records = dict(merge_run(pieces, session) for pieces in runs)
+        published = publish(session, records, shared_environment([piece for pieces in runs for piece in pieces]))
+    finally:
+        session.close()
+    print(scores_text(published.report.runs))
+    print(f"\nReport: {published.files['report.html']} (also .md and .json)")
+    if published.error or config.save_baseline:
+        print(published.error or f"Baseline: {config.save_baseline}")
+    return 0 if not published.error and all(run.passed for run in published.report.runs) else 1

@@ -1,0 +1,146 @@
+"""A real Ray cluster on the loopback interface, with two actors."""
+
+import os
+import shutil
+import tempfile
+from collections import Counter
+from pathlib import Path
+from unittest import mock
+
+import harness
+import pytest
+from hub_server import serving
+from rpx_copy import publish_rpx
+
+from plumbench import ModelError, RunConfig
+from plumbench.runner.ray_cluster import actor_layout
+
+ray = pytest.importorskip("ray")
+
+MODEL = """
+    import os, signal
+    from pathlib import Path
+    import numpy as np
+    import plumbench
+
+    HERE = Path(__file__).parent
+
+    @plumbench.model(revision="1")
+    def predict(rgb):
+        frame = rgb[0, 0, 1]
+        with open(HERE / "calls", "a") as calls:
+            print(os.getpid(), file=calls)
+        if frame == 5 and (HERE / "kill-always").exists():
+            os.kill(os.getpid(), signal.SIGKILL)
+        if frame == 9 and (HERE / "kill-once").exists():
+            (HERE / "kill-once").rename(HERE / "killed")
+            os.kill(os.getpid(), signal.SIGKILL)
+        return (1 + rgb[..., 0] / 50) * np.random.uniform(1, 1.2, rgb.shape[:2])
+"""
+DEPTH = {"model": "m.py:predict", "data": "data", "depth_scale": 1000}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Its workers cannot use a cache or the Hub."""
+    folder = tempfile.mkdtemp(prefix="ray")  # pytest's folders are too long for a socket's name
+    settings = {"RAY_USAGE_STATS_ENABLED": "0", "PLUMBENCH_CACHE": os.devnull, "HF_HUB_OFFLINE": "1"}
+    with mock.patch.dict(os.environ, settings):
+        ray.init(
+            "local",
+            num_cpus=2,
+            num_gpus=0,
+            include_dashboard=False,
+            object_store_memory=100 << 20,
+            _node_ip_address="127.0.0.1",
+            _temp_dir=folder,
+        )
+    yield {"ray": "local"}
+    ray.shutdown()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def model_file():
+    harness.write("m.py", MODEL)
+
+
+def calls_by_process():
+    calls = Counter(map(int, Path("calls").read_text().split()))
+    Path("calls").unlink()
+    return calls
+
+
+def rows(outcome):
+    return [{**row, "latency_ms": None} for row in harness.sample_rows(outcome)]
+
+
+def in_own_cache(monkeypatch):
+    monkeypatch.setenv("PLUMBENCH_CACHE", str(Path("other-cache").absolute()))
+
+
+def test_a_killed_actors_shard_runs_again_and_the_scores_are_the_serial_runs(cluster, monkeypatch):
+    harness.rgbd_folder(frames=32)
+    Path("kill-once").touch()
+    outcome = harness.run("monocular_depth", **DEPTH, **cluster, save_predictions=True)
+    calls = calls_by_process()
+    assert Path("killed").exists()
+    assert (outcome.result.status, outcome.result.workers, outcome.result.counts.reused) == ("ok", 2, 0)
+    assert os.getpid() not in calls
+    assert len(calls) >= 2
+    assert 32 < calls.total() <= 32 + 4  # one shard, at most, is predicted twice
+    assert outcome.result.pictures
+    assert len(list(outcome.paths["predictions"].glob("*.npy"))) == 32
+
+    assert harness.run("monocular_depth", **DEPTH, **cluster).result.counts.reused == 32
+    assert not Path("calls").exists()
+    in_own_cache(monkeypatch)
+    assert rows(outcome) == rows(harness.run("monocular_depth", **DEPTH))
+
+
+def test_a_shard_that_kills_two_actors_fails_alone_and_is_tried_by_the_next_command(cluster):
+    harness.rgbd_folder(frames=16)
+    Path("kill-always").touch()
+    result = harness.run("monocular_depth", **DEPTH, **cluster).result
+    assert (result.status, result.counts.failed, result.counts.scored) == ("failed", 4, 12)
+    assert "killed the worker twice" in result.problems[0].message
+    Path("kill-always").unlink()
+    result = harness.run("monocular_depth", **DEPTH).result
+    assert (result.status, result.counts.reused > 0) == ("ok", True)
+
+
+@pytest.mark.parametrize("longest_whole_fit", [256, 4], ids=["fitted by actors", "fitted by the driver"])
+def test_clips_from_the_hub_need_no_disk_on_the_nodes(cluster, monkeypatch, longest_whole_fit):
+    monkeypatch.setattr("plumbench.runner.ray_cluster._LONGEST_WHOLE_FIT", longest_whole_fit)
+    options = {"model": "m.py:predict", "model_option": {"output": "relative", "kind": "image_depth"}}
+    options |= {"data": "rpx", "split": "easy"}
+    with serving() as hub:
+        publish_rpx(hub)
+        outcome = harness.run("video_depth", **options, **cluster)
+        assert (outcome.result.status, calls_by_process().total()) == ("ok", 21)
+        in_own_cache(monkeypatch)
+        assert rows(outcome) == rows(harness.run("video_depth", **options))
+
+
+def test_a_node_with_other_model_code_is_refused(cluster):
+    def edit_after_the_driver_read_it(progress):
+        harness.write("m.py", MODEL.replace("50", "51"))
+
+    with serving() as hub, pytest.raises(ModelError, match="other code or weights on a Ray node"):  # noqa: PT012
+        publish_rpx(hub)
+        harness.run("video_depth", model="m.py:predict", data="rpx", progress=edit_after_the_driver_read_it, **cluster)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "options", "layout"),
+    [
+        ([{"CPU": 2}], {}, (2, 1, 0)),
+        ([{"CPU": 0}, {"CPU": 16}, {"CPU": 8}], {}, (6, 4, 0)),
+        ([{"CPU": 4}, {"CPU": 16, "GPU": 2}], {}, (2, 8, 1)),
+        ([{"CPU": 16, "GPU": 2}], {"ray_actors": 4}, (4, 4, 0.5)),
+        ([{"CPU": 16, "GPU": 2}], {"device": "cpu"}, (4, 4, 0)),
+    ],
+)
+def test_actors_share_out_the_cluster(nodes, options, layout):
+    count, each = actor_layout(nodes, RunConfig(**options))
+    assert (count, each["num_cpus"], each["num_gpus"]) == layout

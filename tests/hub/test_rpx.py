@@ -1,0 +1,207 @@
+import io
+import json
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import harness
+import numpy as np
+import pytest
+from hub_server import tar_of
+from rpx_copy import COMMIT, FRAMES, OBJECT_TABLE, REPO, publish_rpx
+
+from plumbench import ConfigError, DataError, download_split
+from plumbench.__main__ import main
+from plumbench.contracts import DataRequest, DataSpec, decode
+from plumbench.fixtures.sources.hub import recognise
+from plumbench.registry import all_tasks
+
+DEPTH_MANIFEST = "manifests/monocular_depth/hard.json"
+
+
+def model(rgb):
+    return 1 + rgb[..., 0] / 100
+
+
+def depth_run(**options):
+    return harness.run("monocular_depth", **{"model": model, "data": "rpx", "protocol": "standard", **options})
+
+
+def opened(*required, optional=(), split=None):
+    source = recognise(DataSpec("rpx", "rpx", split=split))
+    return source.open(DataRequest("any", frozenset({*required, *optional}), optional=frozenset(optional)))
+
+
+def edit_entry(files, path, position, **changes):
+    manifest = json.loads(files[path])
+    manifest["samples"][position].update(changes)
+    files[path] = json.dumps(manifest).encode()
+
+
+def test_scores_from_tars_are_those_of_the_unpacked_files(hub, rpx, cache):
+    for path, data in rpx.items():
+        if path.endswith(("rgb.tar", "depth.tar")):
+            with tarfile.open(fileobj=io.BytesIO(data)) as tar:
+                tar.extractall(Path("extracted", path).parent, filter="data")
+    Path("local.json").write_text(json.dumps({"samples": json.loads(rpx[DEPTH_MANIFEST])["samples"]}))
+    result = depth_run().result
+    assert (result.status, result.split, result.counts.scored) == ("ok", "hard", 6 * FRAMES)
+    assert result.metrics == depth_run(data="local.json").result.metrics
+    assert result.data_facts.items() >= {"repo_id": REPO, "revision": COMMIT, "tiers": ["hard"]}.items()
+    assert {Path(path).name for path in hub.downloads(".tar")} == {"rgb.tar", "depth.tar"}
+    assert not [path for path in (cache / "hub").rglob("*") if path.suffix in (".webp", ".png")]
+
+
+def test_a_limit_fetches_its_own_captures_and_leaves_the_split_whole(hub, rpx):
+    outcome = depth_run(limit=10)
+    captures = {row["id"].rpartition("__")[0].replace("__", "/") for row in harness.sample_rows(outcome)}
+    assert len(captures) == 2
+    assert hub.downloads(".tar") == sorted(f"scenes/{c}/{name}.tar" for c in captures for name in ("rgb", "depth"))
+    assert len(download_split("monocular_depth", "hard")) == 6 * FRAMES
+
+
+def test_download_split_fetches_all_that_the_run_needs(hub, rpx):
+    split = download_split("monocular_depth", "easy", limit=5)
+    assert split.facts["revision"] == COMMIT
+    assert [(frame.load_inputs()["rgb"].shape, frame.truth.shape) for frame in split] == [((48, 64, 3), (48, 64))] * 5
+    hub.requests.clear()
+    assert depth_run(split="easy", limit=5).result.counts.scored == 5
+    assert hub.requests == []
+
+
+SERVED = [
+    task
+    for task in all_tasks()
+    if task.baselines and not task.source and not task.load and not task.on_request and task.required_modalities
+]
+
+
+@pytest.mark.parametrize("task", SERVED, ids=lambda task: task.name)
+def test_rpx_serves_every_frame_pair_and_clip_task(hub, task):
+    publish_rpx(hub, width=160)
+    result = harness.run(task.name, data="rpx", split="easy", protocol="standard", no_pictures=True).result
+    assert result.status == "ok", result.problems
+
+
+def test_rpx_asks_for_the_papers_protocol(rpx):
+    assert harness.run("video_depth", model=model, data="rpx", limit=1).result.protocol == "rpx-paper/1"
+
+
+def test_both_pose_formats_are_read_and_normalised(rpx):
+    poses = {record.id: record.fields["pose"] for record in opened("rgb", "pose").records}
+    expected = np.eye(4)
+    expected[:3, 3] = 0.03, -0.03, 0  # the tracker's y points up, and ours down
+    for scene in ("scene001", "scene002"):
+        assert decode(poses[f"{scene}__2__00003"]) == pytest.approx(expected)
+
+
+def test_optional_modalities_cost_no_large_download_and_may_be_absent(hub, rpx):
+    for path in [path for path in rpx if "meta" in path or path == OBJECT_TABLE]:
+        del rpx[path]
+    (first, *_) = opened("rgb", "mask", optional=("depth", "pose", "intrinsics", "object_names")).records
+    assert first.fields.keys() & {"depth", "pose", "object_names"} == set()
+    assert first.fields["intrinsics"] == (615, 615, 320, 240)
+
+
+def test_object_names_come_from_the_table_or_else_from_the_captures_notes(rpx):
+    rpx[OBJECT_TABLE] = (
+        b"\xef\xbb\xbfscene_id,phase,local_mask_id,object_name,class_name\r\nscene001,phase0,1,toy lion,lion\r\n"
+    )
+    rpx["scenes/scene001/1/labels/sam2_meta/v1.tar"] = tar_of({"sam2/mask_to_object.json": b'{"2": "jar", "v": 1}'})
+    del rpx["manifest/checksums.json"]
+    dataset = opened("rgb", "mask", "object_names")
+    fields = {record.id: record.fields for record in dataset.records}
+    assert fields["scene001__0__00000"]["object_names"] == {"1": "toy lion"}
+    assert fields["scene001__0__00000"]["object_classes"] == {"1": "lion"}
+    assert decode(fields["scene001__1__00000"]["object_names"]) == {"2": "jar"}
+
+
+def test_ego_is_a_view_of_its_own(rpx):
+    ego, clutter = (list(opened("rgb", "mask", split=split).records) for split in ("ego-hard", "hard"))
+    assert {(record.tags["view"], record.tags.get("phase")) for record in ego} == {("ego", None)}
+    assert not {record.id for record in ego} & {record.id for record in clutter}
+    with pytest.raises(ConfigError, match="serves none"):
+        depth_run(split="ego-hard")
+
+
+def test_all_is_the_three_tiers(rpx):
+    assert download_split("monocular_depth", "all", limit=5).facts["tiers"] == ["easy", "hard", "medium"]
+
+
+def test_a_manifests_faults_are_listed_together_before_any_shard_is_fetched(hub, rpx):
+    edit_entry(rpx, DEPTH_MANIFEST, 0, phase=3)
+    edit_entry(rpx, DEPTH_MANIFEST, 1, rgb="../../secret.png")
+    edit_entry(rpx, DEPTH_MANIFEST, 2, id="scene001__0__00003")
+    with pytest.raises(DataError, match=r"(?s)3 problems.*phase must be.*leaves the root.*repeated id"):
+        depth_run()
+    assert hub.downloads(".tar") == []
+
+
+def test_a_broken_pose_shard_stops_the_clips(rpx):
+    del rpx["manifest/checksums.json"]
+    rpx["scenes/scene004/1/labels/cam_pose/v1.tar"] = b"broken"
+    with pytest.raises(DataError, match=r"scene004/1/labels/cam_pose/v1\.tar"):
+        download_split("video_depth", "easy")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"split": "hrad"}, 'Did you mean "hard"'),
+        ({"data": "hf://org/name"}, "Write hf://datasets/ORG/NAME"),
+        ({"data": "hf://datasets/org/../x.json"}, "not the name of a Hub dataset"),
+    ],
+)
+def test_a_wrong_address_or_split_needs_no_request(hub, options, words):
+    with pytest.raises((ConfigError, DataError), match=words):
+        depth_run(**options)
+    assert hub.requests == []
+
+
+def test_a_branch_stays_pinned_until_its_pin_is_cleared(hub):
+    def revision():
+        return download_split("monocular_depth", data="hf://datasets/my/copy", limit=1).facts["revision"]
+
+    publish_rpx(hub, repo="my/copy", commit="1" * 40)
+    assert revision() == "1" * 40
+    publish_rpx(hub, repo="my/copy", commit="2" * 40)
+    hub.requests.clear()
+    assert (revision(), hub.requests) == ("1" * 40, [])
+    main(["cache", "clear", "pins"])
+    assert revision() == "2" * 40
+
+
+def test_ones_own_manifest_and_loose_files(hub):
+    folder = harness.rgbd_folder(frames=3)
+    samples = [
+        {"id": path.stem, "rgb": f"rgb/{path.name}", "depth": f"depth/{path.name}"} for path in folder.glob("rgb/*")
+    ]
+    (folder / "manifest.json").write_text(json.dumps({"samples": samples}))
+    hub.publish("my/set", "1" * 40, {path.as_posix(): path.read_bytes() for path in folder.rglob("*.*")})
+    result = harness.run(
+        "monocular_depth", model=harness.oracle, data="hf://datasets/my/set@main/data/manifest.json"
+    ).result
+    assert (result.split, result.protocol, result.counts.scored) == ("all", "standard/1", 3)
+    assert result.metrics["absrel"].value == pytest.approx(0, abs=1e-6)
+    with pytest.raises(DataError, match="or name a manifest"):
+        depth_run(data="hf://datasets/my/set")
+
+
+def test_collection_asks_nothing_and_a_users_fixture_shares_the_download_with_two_workers(hub, rpx):
+    harness.write("conftest.py", 'pytest_plugins = ["plumbench.plugin"]')
+    harness.write(
+        "test_mine.py",
+        """
+        def test_depth_is_in_metres(load_split):
+            for frame in load_split("monocular_depth", "easy", data="rpx", limit=5):
+                assert 0 < frame.truth.max() < 20
+        """,
+    )
+    options = ["monocular_depth", "--data=rpx", "--split=easy", "--protocol=standard", "--no-pictures"]
+    assert harness.command("bench", *options, "--collect-only").code == 0
+    assert hub.requests == []
+    other = subprocess.Popen([sys.executable, "-m", "pytest", "test_mine.py"], env=harness.user_environment())
+    finished = harness.command("bench", *options, "-n", "2")
+    assert (finished.code, other.wait()) == (0, 0), finished.output
+    assert len(hub.downloads(".tar")) == len(set(hub.downloads(".tar"))) == 6
