@@ -24,6 +24,7 @@ from plumbench.runner.ledger import Ledger
 from plumbench.runner.machine import threads_per_worker
 from plumbench.runner.plan import Shard
 from plumbench.runner.ray_actor import Actor, Briefing, News
+from plumbench.runner.ray_local import start_local
 from plumbench.runner.ray_parcels import packed_parcel, packed_run, write_files
 from plumbench.runner.store import Row, write_entry
 
@@ -167,12 +168,11 @@ class Cluster:
 
     def _connect(self) -> None:
         address = self._config.ray
-        options: dict[str, Any] = {"logging_level": logging.WARNING}
-        if address == "local":
-            os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-            options |= {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
         try:
-            self._ray.init(address, **options)
+            if address == "local":
+                start_local(logging_level=logging.WARNING)
+            else:
+                self._ray.init(address, logging_level=logging.WARNING)
         except Exception as error:
             with contextlib.suppress(Exception):
                 self._ray.shutdown()

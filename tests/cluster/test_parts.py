@@ -64,7 +64,7 @@ def test_merged_parts_are_the_single_run_with_its_intervals_and_gates(depth, cha
     code, record = merged("--baseline=base.json", "--tolerance=5%")
     assert (code, record["gates"][0]["verdict"]) == (0, "pass")
     assert comparable(record) == comparable(whole.result)
-    assert [picture["id"] for picture in record["pictures"]][0] in [p["id"] for p in whole.result.pictures]
+    assert record["pictures"][0]["id"] == next(p["id"] for p in whole.result.pictures if p["kind"] == "worst")
     folder = Path("merged", record["samples"]).parent
     assert all((folder / panel["file"]).exists() for panel in record["pictures"][0]["panels"] if panel["file"])
 

@@ -8,12 +8,14 @@ from pathlib import Path
 from unittest import mock
 
 import harness
+import psutil
 import pytest
 from hub_server import serving
 from rpx_copy import publish_rpx
 
 from plumbench import ModelError, RunConfig
 from plumbench.runner.ray_cluster import actor_layout
+from plumbench.runner.ray_local import start_local
 
 ray = pytest.importorskip("ray")
 
@@ -44,17 +46,9 @@ DEPTH = {"model": "m.py:predict", "data": "data", "depth_scale": 1000}
 def cluster():
     """Its workers cannot use a cache or the Hub."""
     folder = tempfile.mkdtemp(prefix="ray")  # pytest's folders are too long for a socket's name
-    settings = {"RAY_USAGE_STATS_ENABLED": "0", "PLUMBENCH_CACHE": os.devnull, "HF_HUB_OFFLINE": "1"}
+    settings = {"PLUMBENCH_CACHE": os.devnull, "HF_HUB_OFFLINE": "1"}
     with mock.patch.dict(os.environ, settings):
-        ray.init(
-            "local",
-            num_cpus=2,
-            num_gpus=0,
-            include_dashboard=False,
-            object_store_memory=100 << 20,
-            _node_ip_address="127.0.0.1",
-            _temp_dir=folder,
-        )
+        start_local(num_cpus=2, num_gpus=0, object_store_memory=100 << 20, _temp_dir=folder)
     yield {"ray": "local"}
     ray.shutdown()
     shutil.rmtree(folder, ignore_errors=True)
@@ -77,6 +71,17 @@ def rows(outcome):
 
 def in_own_cache(monkeypatch):
     monkeypatch.setenv("PLUMBENCH_CACHE", str(Path("other-cache").absolute()))
+
+
+def test_a_local_cluster_has_no_dashboard_process_and_a_loopback_address(cluster):
+    assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
+    commands = [
+        child.info["cmdline"] or ()
+        for child in psutil.process_iter(["cmdline", "ppid"])
+        if child.info["ppid"] == os.getpid()
+    ]
+    assert any("raylet" in part for command in commands for part in command)
+    assert not any(part.endswith("dashboard.py") for command in commands for part in command)
 
 
 def test_a_killed_actors_shard_runs_again_and_the_scores_are_the_serial_runs(cluster, monkeypatch):
