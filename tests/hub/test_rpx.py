@@ -7,6 +7,8 @@ from pathlib import Path
 
 import harness
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hub_server import tar_of
 from rpx_copy import COMMIT, FRAMES, OBJECT_TABLE, REPO, publish_rpx
@@ -14,6 +16,7 @@ from rpx_copy import COMMIT, FRAMES, OBJECT_TABLE, REPO, publish_rpx
 from plumbench import ConfigError, DataError, download_split
 from plumbench.__main__ import main
 from plumbench.contracts import DataRequest, DataSpec, decode
+from plumbench.fixtures.hub_rpx import PHRASES_FILE, PHRASES_REVISION
 from plumbench.fixtures.sources.hub import recognise
 from plumbench.registry import all_tasks
 
@@ -28,8 +31,8 @@ def depth_run(**options):
     return harness.run("monocular_depth", **{"model": model, "data": "rpx", "protocol": "standard", **options})
 
 
-def opened(*required, optional=(), split=None):
-    source = recognise(DataSpec("rpx", "rpx", split=split))
+def opened(*required, optional=(), split=None, data="rpx"):
+    source = recognise(DataSpec(data, data, split=split))
     return source.open(DataRequest("any", frozenset({*required, *optional}), optional=frozenset(optional)))
 
 
@@ -117,6 +120,15 @@ def test_object_names_come_from_the_table_or_else_from_the_captures_notes(rpx):
     assert decode(fields["scene001__1__00000"]["object_names"]) == {"2": "jar"}
 
 
+def test_extras_add_optional_modalities_and_the_papers_phrases(hub, rpx):
+    row = {"scene_id": ["scene001"], "kind": ["mos"], "phase": [0], "mask_index": [1], "prompt_text": ["red cup"]}
+    pq.write_table(pa.table(row), "phrases.parquet")
+    hub.publish(REPO, PHRASES_REVISION, {PHRASES_FILE: Path("phrases.parquet").read_bytes()})
+    (first, *_) = opened("rgb", "mask", optional=("depth", "pose", "object_names"), data="rpx+depth+phrases").records
+    assert decode(first.fields["depth"]).shape == (48, 64)
+    assert ("pose" in first.fields, first.fields["object_names"]) == (False, {"1": "red cup"})
+
+
 def test_ego_is_a_view_of_its_own(rpx):
     ego, clutter = (list(opened("rgb", "mask", split=split).records) for split in ("ego-hard", "hard"))
     assert {(record.tags["view"], record.tags.get("phase")) for record in ego} == {("ego", None)}
@@ -149,6 +161,7 @@ def test_a_broken_pose_shard_stops_the_clips(rpx):
     ("options", "words"),
     [
         ({"split": "hrad"}, 'Did you mean "hard"'),
+        ({"data": "rpx+dept"}, 'Did you mean "depth"'),
         ({"data": "hf://org/name"}, "Write hf://datasets/ORG/NAME"),
         ({"data": "hf://datasets/org/../x.json"}, "not the name of a Hub dataset"),
     ],
