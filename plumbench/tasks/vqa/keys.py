@@ -79,7 +79,7 @@ EXAMPLES = (
         "unreadable_is_wrong",  # right, wrong, and two that cannot be read: 1 of 4, not 1 of 2
         ["Yes.", "no", "yes, it is", ""],
         [_YES] * 4,
-        {"binary_accuracy": 0.25, "parse_rate": 0.5, "bbox_mean_iou": None},
+        {"binary_accuracy": 0.25, "parse_rate": 0.5},
         sequence=True,
     ),
 )

@@ -1,0 +1,196 @@
+import os
+import socket
+import threading
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import harness
+import numpy as np
+import pytest
+from chat_server import Response, completion, failure, serving
+from questions import PICTURE, RIGHT, question_list
+
+from plumbench.adapters.loaders.endpoint import EndpointOptions, key_for
+from plumbench.errors import ModelError
+
+pytest.importorskip("openai")
+KEY = "sk-test-0123456789abcdef"
+
+
+@pytest.fixture(autouse=True)
+def _no_ambient_settings(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("OPENAI_")]:
+        monkeypatch.delenv(name)
+
+
+def ask(url, rows=4, resume=False, **options):
+    options = {"base_url": url, "retries": 0, **options}
+    return harness.run("vqa", model="openai:tiny", data=question_list(rows), model_option=options, resume=resume)
+
+
+def errors(outcome):
+    return [row["error"] for row in harness.sample_rows(outcome)]
+
+
+def test_replies_are_scored_and_tokens_are_counted():
+    with serving(lambda request: completion(RIGHT)) as server:
+        outcome = ask(server.url, max_new_tokens=96, system_prompt="Be brief.", extra_body={"seed": 1})
+    assert outcome.result.metrics["bbox_mean_iou"].value == pytest.approx(1)
+    replies = outcome.result.details["replies"]
+    assert (replies["input_tokens"], replies["output_tokens"]) == (400, 28)
+    assert {row["answer"] for row in harness.sample_rows(outcome)} == {RIGHT}
+    request = server.requests[0]
+    settings = {key: value for key, value in request.body.items() if key != "messages"}
+    assert settings == {"model": "tiny", "temperature": 0, "max_completion_tokens": 96, "seed": 1}
+    assert (request.path, request.body["messages"][0]["role"]) == ("/v1/chat/completions", "system")
+    np.testing.assert_array_equal(request.images, [PICTURE])
+    assert "mug" not in request.prompt
+
+
+def test_requests_run_side_by_side():
+    all_eight = threading.Barrier(8, timeout=60)
+    with serving(lambda request: (all_eight.wait(), completion(RIGHT))[1]) as server:
+        assert ask(server.url, rows=16, concurrency=8).result.counts.scored == 16
+
+
+def test_pictures_are_sent_at_the_declared_size():
+    with serving(lambda request: completion(RIGHT)) as server:
+        ask(server.url, rows=1, resize="pad:102x102")
+    assert server.requests[0].images[0].shape == (82, 102, 3)
+
+
+def test_there_is_no_default_host(monkeypatch):
+    with pytest.raises(ModelError, match="there is no default"):
+        ask(None)
+    with serving(lambda request: completion(RIGHT)) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/?api-version=2")
+        assert ask(None, rows=1).result.status == "ok"
+    assert server.requests[0].path == "/v1/chat/completions?api-version=2"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"url": "localhost:1/v1"}, "not an http"),
+        ({"url": f"http://me:{KEY}@127.0.0.1:1/v1"}, "user name or password"),
+        ({"url": "http://127.0.0.1:1", "concurency": 2}, 'Did you mean "concurrency"'),
+        ({"url": "http://127.0.0.1:1", "timeout": 0}, "timeout"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(ModelError, match=message) as raised:
+        ask(**options)
+    assert KEY not in str(raised.value)
+
+
+def test_rate_limits_are_retried_a_bounded_number_of_times():
+    with serving(lambda request: failure(429) if len(server.requests) <= 2 else completion(RIGHT)) as server:
+        assert ask(server.url, rows=1, retries=2).result.status == "ok"
+    with serving(lambda request: failure(429)) as server:
+        outcome = ask(server.url, rows=1, retries=2)
+    assert len(server.requests) == 3
+    assert "HTTP 429" in errors(outcome)[0]
+
+
+def test_a_stalled_or_dripping_server_times_out():
+    def dripping():
+        while not server.closing.wait(0.02):
+            yield b" "
+
+    def respond(request):
+        return Response(dripping()) if "Question 0" in request.prompt else (server.closing.wait(), completion(RIGHT))[1]
+
+    with serving(respond) as server:
+        outcome = ask(server.url, rows=2, timeout=0.3)
+    assert outcome.result.counts.failed == 2
+    assert all("within 0.3 s" in error or "Timeout" in error for error in errors(outcome))
+
+
+def test_malformed_replies_fail_their_own_samples():
+    responses = [
+        completion(RIGHT),
+        Response(b"<html>Welcome</html>"),
+        Response(b'{"choices": []}'),
+        Response(b'{"error": {"message": "overloaded"}}'),
+        Response(b'{"choices": [{"message": {"content": 5}}]}'),
+        Response(b'{"x": ' + b"[" * 100_000),
+        Response(b" " * (9 << 20)),
+        Response(completion(RIGHT).body, headers=(("Content-Length", "9999"),)),
+        completion(None),
+        completion(RIGHT, "abort"),
+    ]
+    with serving(lambda request: responses[int(request.prompt.split()[1].rstrip("?"))]) as server:
+        outcome = ask(server.url, rows=len(responses))
+    assert errors(outcome)[0] is None
+    assert all(error.startswith("ModelError: The server at") for error in errors(outcome)[1:])
+    assert (outcome.result.status, outcome.result.metrics["bbox_mean_iou"].value) == ("failed", None)
+
+
+def test_cut_off_and_refused_replies_are_marked_wrong_answers():
+    responses = [
+        completion([{"type": "text", "text": RIGHT}]),
+        completion(None, "length"),
+        completion(None, refusal="I will not."),
+        completion("", "content_filter"),
+    ]
+    with serving(lambda request: responses[int(request.prompt[9])]) as server:
+        result = ask(server.url).result
+    assert (result.status, result.metrics["bbox_accuracy_at_0_5"].value) == ("ok", 0.25)
+    assert (result.details["replies"]["truncated"], result.details["replies"]["refused"]) == (1, 2)
+    assert sorted(problem.count for problem in result.problems) == [1, 2, 3]
+
+
+def test_a_resumed_run_pays_for_no_reply_twice():
+    with serving(lambda request: completion(RIGHT) if len(server.requests) <= 5 else failure(500)) as server:
+        assert ask(server.url, rows=12, concurrency=1).result.counts.scored == 5
+        paid = {request.prompt for request in server.requests[:5]}
+        server.respond, server.requests = lambda request: completion(RIGHT), []
+        counts = ask(server.url, rows=12, resume=True, concurrency=3, timeout=50).result.counts
+        assert (counts.scored, counts.reused, len(server.requests)) == (12, 5, 7)
+        assert not paid & {request.prompt for request in server.requests}
+        assert ask(server.url, rows=12).result.counts.reused == 0  # an endpoint has no identity
+
+
+def test_a_server_that_keeps_failing_is_left_alone():
+    with serving(lambda request: failure(401)) as server:
+        outcome = ask(server.url, rows=60, concurrency=2)
+    assert outcome.result.counts.failed == 60
+    assert 16 <= len(server.requests) <= 18
+
+
+def test_a_closed_port_is_named():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        outcome = ask(f"http://127.0.0.1:{unused.getsockname()[1]}/v1", rows=1)
+    assert "Check that it is running" in errors(outcome)[0]
+
+
+def test_neither_a_redirect_nor_a_proxy_takes_pictures_elsewhere(monkeypatch):
+    with serving(lambda request: completion(RIGHT)) as elsewhere:
+        monkeypatch.setenv("http_proxy", elsewhere.url.removesuffix("/v1"))
+        monkeypatch.setenv("no_proxy", "")
+        with serving(lambda request: Response(b"", 307, (("Location", elsewhere.url),))) as server:
+            outcome = ask(server.url, rows=1)
+    assert (len(server.requests), elsewhere.requests) == (1, [])
+    assert "Redirects are not followed" in errors(outcome)[0]
+
+
+@pytest.mark.parametrize("options", [{}, {"api_key_env": "MY_SETTING"}, {"api_key": KEY}])
+def test_the_key_reaches_the_server_and_no_file(options, monkeypatch, cache):
+    monkeypatch.setenv("MY_SETTING" if options else "OPENAI_API_KEY", KEY)
+    echoes = [completion(f"You sent {KEY}"), failure(401, f"Bad key {KEY}"), Response(b"x" * 290 + KEY.encode())]
+    with serving(lambda request: echoes[int(request.prompt[9])]) as server:
+        outcome = ask(server.url, rows=3, **options)
+    assert server.requests[0].headers["Authorization"] == f"Bearer {KEY}"
+    assert KEY[:9] not in str(harness.sample_rows(outcome))
+    files = [path for folder in (cache, Path("plumbench-results")) for path in folder.rglob("*") if path.is_file()]
+    assert files
+    assert not [path for path in files if KEY[:9].encode() in path.read_bytes()]
+
+
+def test_a_third_party_gets_the_usual_key_only_on_request(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    url = "https://models.invalid/v1"  # only parsed
+    assert key_for(urlsplit(url), EndpointOptions(base_url=url)) is None
+    assert key_for(urlsplit(url), EndpointOptions(base_url=url, api_key_env="OPENAI_API_KEY")) == KEY
+    assert key_for(urlsplit(url), EndpointOptions()) == KEY  # the address came from OPENAI_BASE_URL
