@@ -11,6 +11,7 @@ from plumbench.adapters.catalog import recognise_model
 from plumbench.adapters.checkpoints.language import resize_rule
 from plumbench.adapters.resizing import resize_of
 from plumbench.contracts import Declaration, ModelSpec
+from plumbench.errors import ModelError
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -79,8 +80,8 @@ def test_the_declared_size_and_the_processor_follow_an_option_together(checkpoin
 
     assert (rule(), rule(do_image_splitting=False)) == ("tiles:16:32", "stretch:16x16")
     assert answers(checkpoint, do_image_splitting=False)[0][1] < answers(checkpoint)[0][1]
-    outcome = harness.run("vqa", model=checkpoint, data="questions.jsonl", model_option={"max_pixels": 5000})
-    assert 'has no setting "max_pixels"' in outcome.result.error
+    with pytest.raises(ModelError, match='has no setting "max_pixels"'):
+        answers(checkpoint, max_pixels=5000)
 
 
 def _tiled_size(processor, picture):

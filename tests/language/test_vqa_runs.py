@@ -12,7 +12,7 @@ from questions import PICTURE, RIGHT, lines, question_list, row
 
 import plumbench
 from plumbench.contracts import DataRequest, DataSpec, Decoded, Derived
-from plumbench.errors import ConfigError
+from plumbench.errors import ConfigError, DataError
 from plumbench.fixtures.hub_rpx import RPX_REPO, RPX_REVISION
 from plumbench.fixtures.vqa_lists import RPX_LIST, RPX_LIST_REVISION
 from plumbench.fixtures.vqa_rows import ReferenceCrop, png_sha256, question_record
@@ -69,7 +69,9 @@ def test_the_rpx_list_is_read_from_the_hub_and_averaged_by_cell():
     seen = []
     with serving() as hub:
         shards = ("scenes/a/0/rgb.tar", "scenes/b/ego/rgb.tar", "objects/jar/0/rgb.tar")
-        hub.publish(RPX_REPO, RPX_REVISION, dict.fromkeys(shards, tar_of({"rgb/00000.webp": webp.getvalue()})))
+        hub.publish(
+            RPX_REPO, RPX_REVISION, {name: tar_of({"rgb/00000.webp": webp.getvalue(), name: b""}) for name in shards}
+        )
         hub.publish(RPX_REPO, RPX_LIST_REVISION, {RPX_LIST: lines(rows).encode()})
         result = run("rpx").result
         assert hub.downloads(".tar") == list(shards[:2])
@@ -90,9 +92,9 @@ def test_a_downloaded_list_cannot_name_local_files():
 
 def test_all_bad_rows_are_listed_before_the_model_runs():
     rows = [row(0), row(0), row(1, phase=7), row(2, answer_bbox=[0, 0, 51, 5]), [1], row(3, question_type="color")]
-    error = run(question_list(rows), lambda images, prompt: pytest.fail("called")).result.error
-    assert re.findall(r"line (\d)", error) == ["3", "4", "5", "6"]
-    assert 'repeated id "q0"' in error
+    with pytest.raises(DataError, match='repeated id "q0"') as raised:
+        run(question_list(rows), lambda images, prompt: pytest.fail("called"))
+    assert re.findall(r"line (\d)", str(raised.value)) == ["3", "4", "5", "6"]
 
 
 def test_a_picture_of_another_size_fails_its_sample():

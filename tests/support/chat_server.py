@@ -14,7 +14,7 @@ from PIL import Image
 
 class Request(NamedTuple):
     path: str
-    headers: dict
+    headers: object
     body: dict
 
     @property
@@ -59,7 +59,7 @@ class ChatServer(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(request := Request(self.path, dict(self.headers), body))
+        self.server.requests.append(request := Request(self.path, self.headers, body))
         response = self.server.respond(request)
         with contextlib.suppress(ConnectionError):  # the client has given up
             self.send_response(response.status)
