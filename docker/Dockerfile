@@ -36,7 +36,7 @@ ENV USER=plumbench \
     PLUMBENCH_BASE_IMAGE=${BASE} \
     PLUMBENCH_LOCK_FILE=/opt/plumbench/requirements.lock
 
+# Mount host folders on /work and /cache. They are not declared as VOLUMEs, which would be anonymous and not yours.
 USER 10001:10001
 WORKDIR /work
-VOLUME ["/cache", "/work"]
 ENTRYPOINT ["plumbench", "bench"]
