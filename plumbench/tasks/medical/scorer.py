@@ -9,7 +9,6 @@ from typing import Any
 from plumbench.contracts import Dataset, Decoded, Metric, Panel, Sample, Settings, TaskSpec, Values
 from plumbench.errors import DataError, Excluded
 from plumbench.fixtures.medical.rows import BOX, Doc, Selection
-from plumbench.fixtures.medical.sample_logs import logged_replies, logs_at
 from plumbench.fixtures.medical.source import PUBLISHED
 from plumbench.metrics.measurement import SMALLEST_TARGET, Errors, box_errors, measurement_errors
 from plumbench.metrics.measurement_answers import read_answer, read_answer_as_published
@@ -128,6 +127,8 @@ class MeasurementScorer(LanguageScorer):
         return [*measurement_panels(self._answer(prediction["text"], sample), sample), reply_panel(prediction)]
 
     def read_predictions(self, path: Path, samples: Sequence[Sample]) -> Mapping[str, Any] | None:
+        from plumbench.fixtures.medical.sample_logs import logged_replies, logs_at
+
         if not (logs := logs_at(path)):
             return None
         if not (replies := logged_replies(logs, {sample.id for sample in samples})) and samples:

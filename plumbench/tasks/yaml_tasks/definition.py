@@ -82,7 +82,7 @@ class Definer:
         if key in HOOK_KEYS:
             return self._resolver.hook(key, *setting)
         try:
-            value = msgspec.convert(setting.value, _TYPES[key] | None)
+            value = msgspec.convert(setting.value, _TYPES[key]) if setting.value is not None else None
         except msgspec.ValidationError as error:
             raise ConfigError(
                 f'"{setting.file}", {key}: {error}.', _HINTS.get(key, "See docs/yaml-tasks.md.")
@@ -98,10 +98,12 @@ class Definer:
     def define(self, file: str, merged: Merged) -> Definition:
         values = {}
         for key in (*_TYPES, *HOOK_KEYS):
-            setting = merged.get(key) or Setting(None, file)
-            if (key, setting.file) not in self._checked:
-                self._checked[key, setting.file] = self._check(key, setting)
-            values[key] = self._checked[key, setting.file]
+            if (setting := merged.get(key)) is None:
+                values[key] = self._check(key, Setting(None, file)) if key in HOOK_KEYS else None
+            elif (place := (key, setting.file)) in self._checked:
+                values[key] = self._checked[place]
+            else:
+                values[key] = self._checked[place] = self._check(key, setting)
         for key in ("task", "metric_list"):
             if not values[key]:
                 raise ConfigError(f'"{file}" has no {key}, or an empty one.', _HINTS[key])
@@ -114,7 +116,7 @@ class Definer:
         return Definition(
             name=values["task"],
             file=file,
-            tags=values["tag"],
+            tags=values["tag"] or (),
             hooks={key: values[key] for key in HOOK_KEYS},
             metrics=values["metric_list"],
             hook_settings=values["lmms_eval_specific_kwargs"] or {},

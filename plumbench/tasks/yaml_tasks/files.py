@@ -16,6 +16,7 @@ KEYS = frozenset((
     "num_fewshot", "output_type", *HOOK_KEYS, "metric_list", "metadata", "lmms_eval_specific_kwargs",
 ))  # fmt: skip
 _SIGNS_OF_A_TASK = frozenset(("task", "dataset_path", "dataset_name", "metric_list", *HOOK_KEYS))
+_TEXT = "tag:yaml.org,2002:str"
 _SUFFIXES = (".yaml", ".yml")
 _SKIPPED_FOLDERS = ("__pycache__", "node_modules", "site-packages")
 _MOST_BYTES_FOR_C = 2**12  # libyaml's composer overflows the stack on deep nesting, where Python's raises an error
@@ -55,6 +56,8 @@ def _parse(data: bytes) -> Any:
     keys = [key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
     if len(set(keys)) < len(keys):
         raise ValueError(f'the key "{max(keys, key=keys.count)}" is there twice')
+    if all(part.tag == _TEXT for pair in node.value for part in pair):  # most files; PyYAML's constructor is slow
+        return {key.value: value.value for key, value in node.value}
     return loader.construct_document(node)
 
 
