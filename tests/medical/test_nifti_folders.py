@@ -211,8 +211,8 @@ def test_a_gate_is_not_passed_by_answering_fewer_questions():
 
     run("MaskSize", model="constant", save_baseline="base.json")
     rules = {"baseline": "base.json", "tolerance": ["MAE=1%"]}
-    assert [gate.verdict for gate in run("MaskSize", model="brightest", **rules)[0].gates] == ["pass"]
-    assert "fail" in [gate.verdict for gate in run("MaskSize", model=picky, **rules)[0].gates]
+    assert {gate.verdict for gate in run("MaskSize", model="brightest", **rules)[0].gates} == {"pass"}
+    assert {gate.metric: gate.verdict for gate in run("MaskSize", model=picky, **rules)[0].gates}["MAE"] == "fail"
 
 
 def test_no_header_field_reaches_the_model_or_a_report(cache):

@@ -179,8 +179,8 @@ def test_changed_hooks_reuse_nothing_and_are_not_gated_together():
     (changed,) = tasks_in(Path("tasks").absolute())
     result = changed.run(RunConfig(model=name_colour))[0]
     assert (result.metrics["right"].value, result.counts.reused) == (0, 0)
-    with pytest.raises(plumbench.PlumbenchError, match="hooks"):
-        changed.run(RunConfig(model=name_colour, baseline="base.json"))
+    (gate,) = changed.run(RunConfig(model=name_colour, baseline="base.json"))[0].gates
+    assert (gate.verdict, "hooks" in str(gate)) == ("fail", True)
 
 
 def test_a_metric_that_is_never_returned_stops_the_run_before_the_model():

@@ -107,9 +107,11 @@ class Question:
     @cached_property
     def target(self) -> list[float]:
         row, published = self.row, self.variant.published
-        if self.kind == "box" and not (published and row.logged_target):
+        if self.kind == "box" and not (published and row.logged_target):  # logged boxes are a pixel short
             return relative_box(*self._box(), row.image_size_2d, edge=0 if published else 1)
         if row.logged_target:
+            if len(row.logged_target) != {"box": 4, "size": 2}.get(self.kind, 1):
+                raise ValueError(f"its logged target {row.logged_target} is no {self.kind}")
             return row.logged_target
         if self.variant.scaled_pixels and self.kind in ("distance", "angle") and row.pixel_size:
             return [landmark_value(np.multiply(self._points(), row.pixel_size) * self._scale)]
