@@ -11,7 +11,7 @@ from plumbench.__main__ import main
 CHECK = ["check", "fill_level", "--tasks-from=fill_level_task.py", "--data=bottles"]
 NAN_AS_UNDEFINED = "None if np.isnan(level) and true_level > 0.5 else abs(np.nan_to_num(level) - true_level)"
 MISTAKES = {
-    "no_description": ({"description=": "display_name="}, "it is described", "description="),
+    "no_description": ({'description="How': 'display_name="How'}, "it is described", "description="),
     "wrong_working": ({": 0.25}": ": 0.2}"}, "scores match the hand", "level_error is 0.25, but by hand it is 0.2"),
     "unknown_key": ({'{"level_error"': '{"error"'}, "scores match the hand", "not a metric"),
     "no_working": ({"examples=": "# "}, "scores match the hand", "Add examples="),
@@ -81,9 +81,9 @@ def iou("""
 
 
 def test_an_added_metric_that_points_the_wrong_way_is_named(capsys, edit):
-    edit("foreground_metrics.py", 'unit="share", better="higher"', 'unit="share", better="lower"')
+    edit("foreground_metrics.py", 'better="lower"', 'better="higher"')
     assert main(["check", "foreground", "--tasks-from=foreground_metrics.py", "--limit=2"]) == 1
-    assert re.search('On "pixel_recall", "saturation" scores .* beats', capsys.readouterr().out)
+    assert re.search('On "brier", "saturation" scores .* beats', capsys.readouterr().out)
 
 
 def test_with_no_name_it_checks_the_tasks_that_the_data_serves(bottles, capsys):

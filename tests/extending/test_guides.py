@@ -43,3 +43,5 @@ def test_the_guides_work_from_an_installed_wheel(bottles, tmp_path_factory):
         program, *arguments = shlex.split(line)
         finished = python("-S", site / "bin" / program, *arguments, env=environment)
         assert finished.code == 0, f"{line}\n{finished.output}"
+        if "timed_runner" in line:
+            assert finished.runs[0]["details"]["wall_time_s"] > 0

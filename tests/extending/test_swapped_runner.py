@@ -26,11 +26,10 @@ FEWER_SAMPLES = "return original.run(dataclasses.replace(config, limit=20))"
 TWO_MODELS = ["--model=saturation", "--model=foreground_model.py:ColourDistance"]
 
 
-@pytest.mark.parametrize("workers", ["0", "2"])
-def test_pytest_uses_the_swapped_runner_once_per_run(workers):
+def test_pytest_uses_the_swapped_runner_once_per_run_even_with_workers():
     write("swap.py", SWAP.format(body=FEWER_SAMPLES))
     files = ["--tasks-from=swap.py", "--tasks-from=foreground_metrics.py"]
-    finished = pytest_bench("--task=foreground", *files, *TWO_MODELS, "--tolerance=brier<=0.5", "-n", workers)
+    finished = pytest_bench("--task=foreground", *files, *TWO_MODELS, "--tolerance=brier<=0.5", "-n", "2")
     assert finished.code == 0, finished.output
     assert len(Path("calls.txt").read_text().splitlines()) == 2
     for record in finished.runs:

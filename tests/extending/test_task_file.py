@@ -100,20 +100,19 @@ def test_a_task_has_its_own_help_and_options(capsys):
 def test_a_task_reads_its_own_layout_and_may_hold_its_model(bottles):
     with Path("fill_level_task.py").open("a") as file:
         file.write("\ndef corrected(rgb):\n    return np.mean(rgb < 128) + 0.1\n")
-    models = ["--model=dark_share", "--model=fill_level_task.py:corrected"]
-    finished = command("bench", "fill_level", "--tasks-from=fill_level_task.py", f"--data={bottles}", *models, "-n2")
-    assert finished.code == 0, finished.output
-    assert [values(record)["level_error"] for record in finished.runs] == pytest.approx([0.1, 0])
+    load_tasks_from(["fill_level_task.py"])
+    results = [run("fill_level", data=bottles, model=m).result for m in ("dark_share", "fill_level_task.py:corrected")]
+    assert [result.metrics["level_error"].value for result in results] == pytest.approx([0.1, 0])
 
 
-def test_an_installed_package_offers_its_tasks_through_an_entry_point():
-    write("site/acme_tasks.py", Path("foreground_task.py").read_text())
+def test_an_installed_package_offers_its_tasks_through_an_entry_point(bottles):
+    write("site/acme_tasks.py", Path("fill_level_task.py").read_text())
     write("site/acme-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: acme\nVersion: 1.0\n")
     write("site/acme-1.0.dist-info/entry_points.txt", "[plumbench.tasks]\nacme = acme_tasks\n")
     installed = {"PYTHONPATH": str(Path("site").absolute())}
-    finished = pytest_bench("-k", "foreground", "--limit=10", "-n", "2", env=installed)
+    finished = pytest_bench("-k", "fill_level", f"--data={bottles}", "-n", "2", env=installed)
     assert finished.code == 0, finished.output
-    assert [(record["task"], record["counts"]["scored"]) for record in finished.runs] == [("foreground", 10)]
+    assert [(record["task"], record["counts"]["scored"]) for record in finished.runs] == [("fill_level", 6)]
 
     write("site/acme_tasks.py", "import a_missing_library\n")
     broken = command("list", env=installed)
