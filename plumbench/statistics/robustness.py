@@ -67,15 +67,13 @@ def paired_phi(cells: Cells, reasons: Reasons) -> dict[str, Any]:
     z = cells.standardised()
     overall = phi.paired_phi(z)
     parts = reasons.attempt("phi.per_tier", cells.tier_parts, z)
-    per_tier = parts and {
-        tier: reasons.attempt(f"phi.per_tier.{tier}", _tier_phi, part) for tier, part in parts.items()
-    }
+    per_tier = {tier: reasons.attempt(f"phi.per_tier.{tier}", _tier_phi, part) for tier, part in (parts or {}).items()}
     return {
         **cells.heading(),
         **overall,
         "phi_interpretation": phi.interpretation(overall["phi_wilks"]),
         "transitions": transitions(z, cells.phases, reasons),
-        "per_tier": per_tier,
+        "per_tier": per_tier or None,
         "phase_by_difficulty": parts and reasons.attempt("phi.phase_by_difficulty", phi.phase_by_tier, z, cells.tiers),
     }
 
