@@ -15,6 +15,7 @@ CONFIDENCE = 0.95
 MOST_GROUPS = 100
 BLOCKS = 5
 LEAST_EFFECTIVE_FRAMES = 30
+_LARGEST_SCORE = 1e70  # beyond it, products of variances overflow
 _MOST_POOLED_STRETCHES = 200  # each costs a pooled score, so the frames of a longer video are taken in stretches
 
 
@@ -89,8 +90,8 @@ def why_no_interval(deletions: Floats | None, series: Floats | None) -> str | No
     """`series` is given when the groups are blocks."""
     if deletions is None:
         return "there is one scene, with too few samples"
-    if np.isnan(deletions).any():
-        return "the score is undefined without one of the scenes or blocks"
+    if not (np.abs(deletions) < _LARGEST_SCORE).all():
+        return "the score is undefined or out of range without one of the scenes or blocks"
     if series is not None and (worth := effective_frames(series)) < LEAST_EFFECTIVE_FRAMES:
         return (
             f"the frames of one video are worth {int(worth)} independent ones, and {LEAST_EFFECTIVE_FRAMES} are needed"

@@ -30,8 +30,8 @@ class Difference:
 
     def __post_init__(self) -> None:
         self.baseline, self.value = self._scores(self.rows)
-        if math.isnan(self.baseline) or math.isnan(self.value):
-            raise NotComparableError("its score is null" + " in the baseline" * (not math.isnan(self.value)))
+        if not math.isfinite(self.value - self.baseline):
+            raise NotComparableError("its score is null" + " in the baseline" * math.isfinite(self.value))
         self.worse_by = self._sign * (self.value - self.baseline) + 0.0
         self.groups: Groups = groups_of(self.scenes, self.rows)
         self.baselines = self.deletions = np.empty(0)
@@ -53,7 +53,8 @@ class Difference:
             return False
         if self.metric.pool:
             return not np.nan_to_num(self.deletions).any()
-        return np.array_equal(*(table.values[self.metric.key][self.rows] for table in (self.before, self.now)))
+        before, now = (table.values[self.metric.key][self.rows] for table in (self.before, self.now))
+        return np.array_equal(before, now)
 
     def _scores(self, rows: Rows) -> tuple[float, float]:
         before = self.before if isinstance(self.before, float) else scores_on([self.metric], self.before, rows)[0]

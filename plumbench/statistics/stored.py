@@ -69,7 +69,8 @@ class StoredRun:
 def rounded(values: Floats) -> Floats:
     """To the 7 digits that a baseline keeps. Both sides of a comparison are, so equal scores stay equal."""
     mantissa, exponent = np.frexp(values)
-    return np.ldexp(np.rint(mantissa * 2**_KEPT_BITS), exponent - _KEPT_BITS)
+    kept: Floats = np.ldexp(np.rint(mantissa * 2**_KEPT_BITS), exponent - _KEPT_BITS)
+    return kept
 
 
 def write_baseline(path: Path, runs: Sequence[StoredRun], environment: dict[str, Any]) -> None:

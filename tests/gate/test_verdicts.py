@@ -49,6 +49,12 @@ def test_identical_scores_pass_on_any_data_with_no_tolerance(values, scenes):
     assert gate(scores(values, scenes=scenes), scores(values, scenes=scenes), tolerance="0").verdict == "pass"
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
+@pytest.mark.parametrize("huge", [1e60, 1e200, 1.7e308])
+def test_a_huge_error_neither_passes_nor_crashes(huge):
+    assert not gate(scores([huge, huge, *BEFORE[2:]]), scores(BEFORE), on_inconclusive="estimate").accepted
+
+
 def test_equal_totals_are_not_identical_scores():
     assert gate(scores([0, 1, 0, 1], ACCURACY), scores([1, 0, 1, 0], ACCURACY)).verdict == "inconclusive"
 
