@@ -24,7 +24,7 @@ class DepthCheckpointPredictor(TorchPredictor):
 
     def forward(self, calls: Sequence[Call]) -> Sequence[Any]:
         # On the device and channels first, so that resizing runs there, and a picture 3 pixels high is not misread.
-        pictures = [torch.from_numpy(call.inputs["rgb"]).to(self.device).permute(2, 0, 1) for call in calls]
+        pictures = list(self.upload([call.inputs["rgb"] for call in calls]).permute(0, 3, 1, 2))
         prepared = self._processor(images=pictures, return_tensors="pt", input_data_format="channels_first")
         outputs = self.torch_module(pixel_values=prepared["pixel_values"].to(self.device, self.dtype))
         for name, value in outputs.items():
@@ -34,4 +34,4 @@ class DepthCheckpointPredictor(TorchPredictor):
         # ZoeDepth needs the source sizes to remove its padding; Depth Pro needs the target's for its focal length.
         keywords = {"target_sizes": sizes, **({"source_sizes": sizes} if self._wants_source_sizes else {})}
         results = self._processor.post_process_depth_estimation(outputs, **keywords)
-        return list(torch.stack([result["predicted_depth"] for result in results]).cpu())
+        return [result["predicted_depth"] for result in results]

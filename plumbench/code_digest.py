@@ -17,6 +17,7 @@ import xxhash
 
 _OWN_PACKAGES = ("plumbench", "plumbench.adapters", "plumbench.fixtures", "plumbench.metrics")
 _NOT_SCORING = {"reports", "plugin", "commands", "statistics", "bench_tests", "adapters", "fixtures", "metrics"}
+_CONSTANTS = (str, int, float, tuple, list, dict, set, frozenset, np.ndarray, np.generic)
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
@@ -116,14 +117,14 @@ def _parts(item: Any, files: set[str], values: bool) -> list[Any]:
 
 def _function_parts(function: FunctionType, files: set[str], values: bool) -> list[Any]:
     closure = [cell.cell_contents for cell in function.__closure__ or () if _is_filled(cell)]
-    # Lists and dicts that a function closes over are often its scratch space, which differs between workers.
-    held = [item for item in closure if callable(item) or isinstance(item, str | int | float | tuple)]
+    # The lists and dicts that a model closes over are often its scratch space.
+    held = [item for item in closure if values or callable(item) or isinstance(item, str | int | float | tuple)]
     file = function.__code__.co_filename
     if (function.__module__ or "").startswith("plumbench.") or file.startswith(_LIBRARIES):
         return [function.__qualname__, held]
     files.add(file)
     used = [function.__globals__.get(name) for name in function.__code__.co_names]
-    constants = [item for item in used if values and isinstance(item, str | int | float | tuple)]
+    constants = [item for item in used if values and isinstance(item, _CONSTANTS)]
     helpers = [item for item in used if isinstance(item, FunctionType)]
     return [function.__code__, function.__defaults__, function.__kwdefaults__, held, helpers, constants]
 

@@ -34,6 +34,14 @@ def ratios(pred: Map, true: Map, low: np.float32, high: np.float32, floor: np.fl
 
 
 @summing_kernel
+def _count(true: Map, start: np.float32, stop: np.float32) -> np.float32:
+    count = _ZERO
+    for i in range(true.size):
+        count += _ONE if (true[i] >= start) & (true[i] < stop) else _ZERO
+    return count
+
+
+@summing_kernel
 def _add_range(terms: Map, log_ratio: Map, start: np.float32, stop: np.float32, sums: Sums) -> None:
     true, relative, squared, close = terms[0], terms[1], terms[2], terms[3]
     count = total_relative = total_squared = total_close = _ZERO
@@ -89,9 +97,18 @@ def error_sums(pred: Map, true: Map, log_ratio: Map, limits: Map, edges: Map) ->
     for start in range(0, pred.size, _CHUNK):
         logs = log_ratio[start : start + _CHUNK]
         _add_terms(pred[start : start + _CHUNK], true[start : start + _CHUNK], logs, limits, terms, sums[0])
-        _add_range(terms, logs, _ZERO, _INFINITY, sums[0])
+        outside = _count(terms[0, : logs.size], _ZERO, _INFINITY)
         for k in range(1, edges.size):
-            _add_range(terms, logs, edges[k - 1], edges[k], sums[k])
+            count = _count(terms[0, : logs.size], edges[k - 1], edges[k])
+            if count > 0:  # most chunks lack most ranges
+                outside -= count
+                _add_range(terms, logs, edges[k - 1], edges[k], sums[k])
+        if outside > 0:
+            _add_range(terms, logs, _ZERO, edges[0], sums[0])
+            _add_range(terms, logs, edges[-1], _INFINITY, sums[0])
+    for k in range(1, edges.size):
+        for field in range(6):
+            sums[0, field] += sums[k, field]
     return sums
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -68,12 +68,22 @@ class Predictor(ABC):
     batch_size: int = 1
     concurrency: int = 1
     """Above 1, `predict` is called from that many threads, one sample each, and each result is stored at once."""
+    overlaps: bool = False
+    """Whether the next batch is started before this one's outputs are read, so that a device never waits."""
     torch_module: Any = None
     """The network, where there is one, for counting parameters and operations."""
 
     @abstractmethod
     def predict(self, calls: Sequence[Call]) -> Sequence[Any]:
         """One raw output for each call."""
+
+    def stage(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """Called on the decoding threads: put the inputs where the device can fetch them quickly."""
+        return inputs
+
+    def start(self, calls: Sequence[Call]) -> Callable[[], tuple[Sequence[Any], float]]:
+        """With `overlaps`: queue the work and return a function that waits for the outputs and their milliseconds."""
+        raise NotImplementedError
 
     def facts(self) -> dict[str, Any]:
         """Plain data for the report, such as the device and the precision."""

@@ -20,13 +20,15 @@ class ProgressLine:
         self._stream, self._on_terminal = stream, stream.isatty()
         self._first: tuple[Progress, float] | None = None
         self._next_at = 0.0
-        self._visible = False
+        self._visible = self._warm = False
 
     def __call__(self, progress: Progress) -> None:
         now = time.monotonic()
         if self._first is None or self._first[0].label != progress.label:
-            self._first = (progress, now)
+            self._first, self._warm = (progress, now), False
             self._next_at = now if self._on_terminal else now + _FIRST_LOG_LINE_S
+        elif not self._warm and progress.done > self._first[0].done:
+            self._first, self._warm = (progress, now), True  # loading the model says nothing of its rate
         if now < self._next_at:
             return
         self._next_at = now + (_TERMINAL_PERIOD_S if self._on_terminal else _LOG_PERIOD_S)

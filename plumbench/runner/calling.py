@@ -3,8 +3,8 @@
 import random
 import sys
 import time
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import xxhash
@@ -12,6 +12,8 @@ import xxhash
 from plumbench.contracts import Call, Predictor
 from plumbench.errors import PredictionError
 from plumbench.runner.scoring import snapshot
+
+T = TypeVar("T")
 
 
 class Answer(NamedTuple):
@@ -35,18 +37,46 @@ def seed_generators(seed: int, sample_id: str) -> None:
 
 def call_model(predictor: Predictor, calls: Sequence[Call], seed: int) -> list[Answer]:
     """One answer per call, or one error for them all."""
+    return start_model(predictor, calls, seed)()
+
+
+def start_model(predictor: Predictor, calls: Sequence[Call], seed: int) -> Callable[[], list[Answer]]:
+    """As `call_model`, but a predictor that overlaps is not waited for until the result is called."""
     if predictor.concurrency == 1:
         seed_generators(seed, calls[0].id)
+    started = _attempt(lambda: predictor.start(calls) if predictor.overlaps else _predict_now(predictor, calls))
+
+    def finish() -> list[Answer]:
+        if isinstance(started, BaseException):
+            raise started
+        outputs, milliseconds = started()
+        if predictor.overlaps:
+            outputs = _copies(outputs, len(calls))
+        return [Answer(output, latency_ms=milliseconds / len(calls)) for output in outputs]
+
+    return lambda: (
+        [Answer(error=answers)] * len(calls) if isinstance(answers := _attempt(finish), BaseException) else answers
+    )
+
+
+def _attempt(action: Callable[[], T]) -> T | BaseException:
     try:
-        start = time.perf_counter()
-        outputs = predictor.predict(calls)
-        if not hasattr(outputs, "__len__") or isinstance(outputs, str | dict) or len(outputs) != len(calls):
-            got = len(outputs) if isinstance(outputs, list | tuple | np.ndarray) else type(outputs).__name__
-            raise PredictionError(f"A batched model must return a list of {len(calls)} outputs, got {got}.")
-        outputs = [snapshot(output) for output in outputs]  # this also waits for the device
-        latency_ms = 1000 * (time.perf_counter() - start) / len(calls)
+        return action()
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # also sys.exit(0), which must not end the command as a success
-        return [Answer(error=error)] * len(calls)
-    return [Answer(output, latency_ms=latency_ms) for output in outputs]
+        return error
+
+
+def _predict_now(predictor: Predictor, calls: Sequence[Call]) -> Callable[[], tuple[Sequence[Any], float]]:
+    start = time.perf_counter()
+    outputs = _copies(predictor.predict(calls), len(calls))  # copying also waits for a device
+    milliseconds = 1000 * (time.perf_counter() - start)
+    return lambda: (outputs, milliseconds)
+
+
+def _copies(outputs: Any, count: int) -> list[Any]:
+    if not hasattr(outputs, "__len__") or isinstance(outputs, str | dict) or len(outputs) != count:
+        got = len(outputs) if isinstance(outputs, list | tuple | np.ndarray) else type(outputs).__name__
+        raise PredictionError(f"A batched model must return a list of {count} outputs, got {got}.")
+    return [snapshot(output) for output in outputs]

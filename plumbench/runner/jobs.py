@@ -1,5 +1,6 @@
 """The work on one step, which runs on the pool's threads."""
 
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -54,14 +55,16 @@ class Hands:
         self.steps = ledger.plan.steps
         self.judge = Judge(ledger.plan.run.scorer)
 
-    def decode(self, job: Job, clip_hw: tuple[int, int] | None = None) -> Job:
+    def decode(
+        self, job: Job, clip_hw: tuple[int, int] | None = None, stage: Callable[[dict[str, Any]], dict[str, Any]] = dict
+    ) -> Job:
         step = self.steps[job.index]
         try:
             inputs = (
                 {} if self.ledger.plan.whole_clips else decode(step.sample.inputs if step.saved is None else step.saved)
             )
             job.sample = Decoded(step.sample, clip_hw or (image_size(inputs) if step.saved is None else None))
-            job.call = Call(step.sample.id, inputs)
+            job.call = Call(step.sample.id, stage(inputs))
         except Exception as error:
             job.answer = Answer(error=error)
         return job

@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from plumbench.contracts import Call, Predictor, Progress, ProgressCallback, decode
 from plumbench.errors import StorageError
-from plumbench.runner.calling import Answer, call_model
+from plumbench.runner.calling import Answer, call_model, start_model
 from plumbench.runner.crashes import CrashLog
 from plumbench.runner.finishing import finish_block
 from plumbench.runner.jobs import Hands, Job, Neighbour, image_size
@@ -113,38 +113,51 @@ class Pipeline:
             yield job
 
     def _predict_batches(self, claims: Iterator[_Claim], predictor: Predictor) -> None:
+        def decode_one(job: Job) -> Job:
+            return self._hands.decode(job, stage=predictor.stage)
+
         def batches() -> Iterator[tuple[_Claim, list[Future[Job]]]]:
             for claim in claims:
                 jobs = self._jobs(claim)
-                while batch := [self._pool.submit(self._hands.decode, job) for job in itertools.islice(jobs, size)]:
+                while batch := [self._pool.submit(decode_one, job) for job in itertools.islice(jobs, size)]:
                     yield claim, batch
 
         size = predictor.batch_size
         depth = max(2, -(-2 * self._threads // size))
         upcoming = batches()
         ahead = deque(itertools.islice(upcoming, depth))
+        started: deque[tuple[_Claim, list[Job], Callable[[], None]]] = deque()
         while ahead:
             claim, decoding = ahead.popleft()
             ahead.extend(itertools.islice(upcoming, 1))
             jobs = [future.result() for future in decoding]
-            self._ask(predictor, jobs)
-            slow = (jobs[0].answer.latency_ms or 0) * len(jobs) > _SLOW_CALL_MS
-            self._scoring.extend((claim, self._pool.submit(self._hands.score_output, job)) for job in jobs)
-            # Beside a slow call, waiting for the scores costs nothing, and gets them stored sooner.
-            self._collect(keep=0 if slow else depth * size)
+            started.append((claim, jobs, self._start(predictor, jobs)))
+            while len(started) > (predictor.overlaps and bool(ahead)):
+                claim, jobs, finish = started.popleft()
+                finish()
+                slow = (jobs[0].answer.latency_ms or 0) * len(jobs) > _SLOW_CALL_MS
+                self._scoring.extend((claim, self._pool.submit(self._hands.score_output, job)) for job in jobs)
+                # Beside a slow call, waiting for the scores costs nothing, and gets them stored sooner.
+                self._collect(keep=0 if slow else depth * size)
 
-    def _ask(self, predictor: Predictor, jobs: Sequence[Job]) -> None:
-        asked = [(job, job.call) for job in jobs if job.call]
-        answers = call_model(predictor, [call for _, call in asked], self._plan.run.config.seed or 0) if asked else []
-        for (job, _), answer in zip(asked, answers, strict=True):
-            job.answer = answer
-            if answer.error and len(asked) > 1:  # find the sample at fault, on inputs that the model has not touched
-                job.call = None
-                self._ask(predictor, [self._hands.decode(job)])
+    def _start(self, predictor: Predictor, jobs: Sequence[Job]) -> Callable[[], None]:
+        """Call the model. The result gives the jobs their answers."""
+        asked = [job for job in jobs if job.call]
+        calls = [job.call for job in asked if job.call]
+        answers = start_model(predictor, calls, self._plan.run.config.seed or 0) if asked else list
+
+        def finish() -> None:
+            for job, answer in zip(asked, answers(), strict=True):
+                job.answer = answer
+                if answer.error and len(asked) > 1:  # find the sample at fault, on inputs that are untouched
+                    job.call = None
+                    self._start(predictor, [self._hands.decode(job)])()
+
+        return finish
 
     def _predict_concurrently(self, claims: Iterator[_Claim], predictor: Predictor) -> None:
         def answer(job: Job) -> Job:
-            self._ask(predictor, [self._hands.decode(job)])
+            self._start(predictor, [self._hands.decode(job)])()
             return self._hands.score_output(job)
 
         def store_arrivals(most_pending: int) -> None:

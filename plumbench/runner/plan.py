@@ -94,9 +94,7 @@ def make_plan(run: Run, progress: ProgressCallback) -> Plan:
             if step.sample.id not in saved:
                 problems.append(f'sample "{step.sample.id}" has no prediction in "{run.model.spec.target}"')
     whole_clips = run.scorer.takes_whole_clips and saved is None
-    if not problems:
-        _prepare(steps, samples if whole_clips else [], progress)
-    problems += _stamp(steps)
+    problems += _check_files(steps, samples if whole_clips else [], not problems, progress)
     if problems:
         count = f"{len(problems)} problem{'s' * (len(problems) > 1)}"
         raise DataError(
@@ -167,28 +165,28 @@ def _steps(run: Run, samples: Sequence[Sample], positions: Sequence[int]) -> lis
     return steps
 
 
-def _prepare(steps: Sequence[Step], clips: Sequence[Sample], progress: ProgressCallback) -> None:
-    by_type: dict[type[Source], list[Source]] = {}
-    of_clips = (describe(clip.inputs) for clip in clips)
-    for _, sources in itertools.chain((step.description() for step in steps), of_clips):
-        for source in sources:
-            by_type.setdefault(type(source), []).append(source)
-    for kind, sources in by_type.items():
-        kind.prepare(sources, progress)
-
-
-def _stamp(steps: Sequence[Step]) -> list[str]:
-    problems: dict[str, None] = {}
+def _check_files(steps: Sequence[Step], clips: Sequence[Sample], fetch: bool, progress: ProgressCallback) -> list[str]:
+    """Fetch what the steps read, stamp each with the state of its files, and list those that are missing."""
+    of_steps = []
     for step in steps:
         description, sources = step.description()
+        step.stamp = digest_of(description)
+        of_steps.append(sources)
+    by_type: dict[type[Source], list[Source]] = {}
+    for source in itertools.chain(*of_steps, *(describe(clip.inputs)[1] for clip in clips)):
+        source.forget()
+        by_type.setdefault(type(source), []).append(source)
+    for kind, sources in by_type.items() if fetch else ():
+        kind.prepare(sources, progress)
+    problems: dict[str, None] = {}
+    for step, sources in zip(steps, of_steps, strict=True):
         stamps = []
         for source in sources:
-            source.forget()
             try:
                 stamps.append(source.stamp().encode(errors="surrogateescape"))
             except DataError as error:
                 problems[f'sample "{step.sample.id}": {error.message}'] = None
-        step.stamp = digest_of(description, *stamps)
+        step.stamp = digest_of(step.stamp, *stamps)
     return list(problems)
 
 

@@ -90,10 +90,12 @@ class Session:
         ledger, error = None, None
         shared_path = isinstance(run.task.run, SharedRun)
         try:
-            if shared_path:
+            if shared_path and predict:
                 ledger = self.open_ledger(run)
-                if predict:
-                    self._work(ledger)
+                write_entry(self.folder / "started" / run.slug, ledger.folder.name)
+                self._work(ledger)
+            elif shared_path:
+                ledger = self._started_ledger(run)
         except Exception as caught:
             error = self._note(run, caught)
         with self._locked(run):
@@ -105,8 +107,11 @@ class Session:
                     table = self._assemble(record, ledger)
                 elif not shared_path and predict:
                     record, table = self._run_swapped(run)
-                elif not shared_path:
-                    record.status = "incomplete"
+                elif error is None:
+                    record.status, record.error = (
+                        "incomplete",
+                        "Not started. Run the same command with --resume to go on.",
+                    )
             except (Exception, SystemExit) as caught:  # sys.exit(0) in a swapped runner is no success
                 record.status, record.error = "failed", self._note(run, caught)
             apply_gates(record, table, run.scorer.metrics(), self.config)
@@ -131,12 +136,23 @@ class Session:
             # Nothing tells its weights from yesterday's, so each command starts afresh unless asked to resume.
             data = f"{key}:{run.source.spec.path.resolve()}:{run.source.split}".encode(errors="surrogateescape")
             latest = cache_root() / "runs" / "latest" / digest_of(data).hex()
-            attempt = digest_of(f"{self.id}:{run.slug}".encode()).hex()[:16]
+            attempt = self._owner(run)
             with contextlib.suppress(DamagedEntryError):
                 attempt = read_entry(latest, str) if self.config.resume else attempt
             write_entry(latest, attempt)
             key = f"{key}-{attempt}"
-        return Ledger(plan, cache_root() / "runs" / key, owner=digest_of(f"{self.id}:{run.slug}".encode()).hex()[:16])
+        return Ledger(plan, cache_root() / "runs" / key, self._owner(run))
+
+    def _owner(self, run: Run) -> str:
+        return digest_of(f"{self.id}:{run.slug}".encode()).hex()[:16]
+
+    def _started_ledger(self, run: Run) -> Ledger | None:
+        """None if the run never started. Planning it now could download a split, just after Ctrl-C."""
+        try:
+            key = read_entry(self.folder / "started" / run.slug, str)
+        except DamagedEntryError:
+            return None
+        return Ledger(make_plan(run, no_progress), cache_root() / "runs" / key, self._owner(run))
 
     def _work(self, ledger: Ledger) -> None:
         run = ledger.plan.run
@@ -156,7 +172,9 @@ class Session:
 
     def _work_on_ray(self, ledger: Ledger, before: Mapping[str, float]) -> None:
         if self._supervised:
-            raise ConfigError("--ray and -n cannot be combined.", "Leave -n out; --ray-actors sets the number of models.")
+            raise ConfigError(
+                "--ray and -n cannot be combined.", "Leave -n out; --ray-actors sets the number of models."
+            )
         self._cluster = self._cluster or Cluster(self.config)
         self._cluster.work(ledger, before, self.folder / "crashes" / ledger.plan.run.slug)
         self.workers = self._cluster.actors or 1

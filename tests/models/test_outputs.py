@@ -7,6 +7,7 @@ import pytest
 from harness import oracle, rgbd_folder, run, sample_rows
 
 import plumbench
+from plumbench.adapters.callables import FunctionPredictor
 
 
 @pytest.fixture(autouse=True)
@@ -65,9 +66,15 @@ def test_one_exception_is_counted_and_leaves_no_flattering_score(task):
 
     outcome = score(fussy, task)
     result = outcome.result
-    assert (result.status, result.counts.failed, result.counts.scored) == ("failed", 1, 0 if task == "video_depth" else 5)
+    assert (result.status, result.counts.failed, result.counts.scored) == (
+        "failed",
+        1,
+        0 if task == "video_depth" else 5,
+    )
     assert result.metrics[result.primary_metric].value is None
-    assert "RuntimeError: too dark (at test_outputs.py" in next(row["error"] for row in sample_rows(outcome) if row["error"])
+    assert "RuntimeError: too dark (at test_outputs.py" in next(
+        row["error"] for row in sample_rows(outcome) if row["error"]
+    )
 
 
 @pytest.mark.parametrize("value", [0, -2])
@@ -84,7 +91,8 @@ def test_a_smaller_output_is_resized_and_that_is_recorded():
 
 
 @pytest.mark.parametrize(
-    ("model", "flag"), [(lambda rgb: oracle(rgb) * 1000, "over 50 times off"), (lambda rgb: 1 / oracle(rgb), 'output="inverse"')]
+    ("model", "flag"),
+    [(lambda rgb: oracle(rgb) * 1000, "over 50 times off"), (lambda rgb: 1 / oracle(rgb), 'output="inverse"')],
 )
 def test_signs_of_a_wrong_unit_or_declaration_are_flagged(model, flag):
     assert flag in score(model).result.problems[0].message
@@ -121,7 +129,9 @@ def test_editing_the_input_and_reusing_the_output_changes_nothing(task):
 
 def test_a_model_that_takes_whole_clips_or_points_says_so():
     clips = plumbench.make_numpy_video_depth_model(lambda frames: oracle(frames)[:, None] * 1.1)
-    assert score(clips, "video_depth").result.metrics == score(lambda rgb: oracle(rgb) * 1.1, "video_depth").result.metrics
+    assert (
+        score(clips, "video_depth").result.metrics == score(lambda rgb: oracle(rgb) * 1.1, "video_depth").result.metrics
+    )
     points = plumbench.make_numpy_sparse_depth_model(lambda rgb, xy: oracle(rgb)[tuple(xy.astype(int).T[::-1])] * 1.1)
     assert score(points, "sparse_depth").result.metrics["sparse_absrel"].value == pytest.approx(0.1, rel=1e-5)
     short = plumbench.make_numpy_video_depth_model(lambda frames: oracle(frames)[1:])
@@ -146,6 +156,34 @@ def test_secrets_reach_no_file(tmp_path, cache, monkeypatch):
         raise RuntimeError(f"{api_key} tok-in-environment https://me:hunter2-pw@example.org/")
 
     assert score(leaky, model_option={"api_key": "key-in-option"}).result.counts.failed == 6
-    written = b"".join(p.read_bytes() for root in (tmp_path / "plumbench-results", cache / "runs") for p in root.rglob("*") if p.is_file())
+    written = b"".join(
+        p.read_bytes()
+        for root in (tmp_path / "plumbench-results", cache / "runs")
+        for p in root.rglob("*")
+        if p.is_file()
+    )
     assert b"RuntimeError" in written
     assert not any(secret in written for secret in (b"key-in-option", b"tok-in-environment", b"hunter2-pw"))
+
+
+def test_a_device_gets_its_next_batch_before_the_last_is_read(monkeypatch):
+    events = []
+
+    class Overlapping(FunctionPredictor):
+        overlaps = True
+
+        def start(self, calls):
+            events.append(f"start {len(calls)}")
+
+            def finish():
+                events.append(f"read {len(calls)}")
+                assert all(call.id != "0005" for call in calls)
+                return [oracle(call.inputs["rgb"]) for call in calls], 8.0
+
+            return finish
+
+    monkeypatch.setattr("plumbench.adapters.callables.FunctionPredictor", Overlapping)
+    rows = sample_rows(score(plumbench.model(batched=True)(oracle), batch_size=4))
+    assert events == ["start 4", "start 2", "read 4", "read 2", "start 1", "read 1", "start 1", "read 1"]
+    assert [row["latency_ms"] for row in rows] == [2, 2, 2, 2, 8, None]
+    assert max(row["absrel"] for row in rows[:5]) < 1e-6

@@ -6,6 +6,7 @@ import pty
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
@@ -14,6 +15,7 @@ from harness import command, pytest_bench, python, rgbd_folder, run, user_enviro
 
 from plumbench import ConfigError, RunConfig
 from plumbench.disk import safe_name
+from plumbench.plugin import pytest_xdist_auto_num_workers
 from plumbench.plugin.keywords import KeywordFilter
 
 DATA = ("--data=data", "--depth-scale=1000")
@@ -49,7 +51,11 @@ def test_a_failing_model_is_reported_beside_the_others(workers):
     assert "absrel" in done.output
     for result in done.runs:
         counts, table = result["counts"], Path("plumbench-results", result["samples"])
-        assert counts["planned"] == counts["scored"] + counts["failed"] + counts["excluded"] == pq.read_metadata(table).num_rows
+        assert (
+            counts["planned"]
+            == counts["scored"] + counts["failed"] + counts["excluded"]
+            == pq.read_metadata(table).num_rows
+        )
         assert json.loads(table.with_name("result.json").read_text())["metrics"] == result["metrics"]
         assert result["protocol"] in table.with_name("summary.md").read_text()
 
@@ -101,7 +107,8 @@ def test_items_are_named_and_collection_loads_nothing():
 
 
 @pytest.mark.parametrize(
-    ("expression", "selected"), [("depth", False), ("not depth", True), ("anything", True), ("track and (x or test_run)", True)]
+    ("expression", "selected"),
+    [("depth", False), ("not depth", True), ("anything", True), ("track and (x or test_run)", True)],
 )
 def test_a_word_of_a_tasks_name_does_not_match_a_models_name(expression, selected):
     keywords = KeywordFilter(expression, ["video_depth", "object_tracking"])
@@ -130,16 +137,39 @@ def test_the_command_works_inside_a_repository_with_its_own_pytest_setup():
     write("pytest.ini", "[pytest]\naddopts = --cov")
     write("conftest.py", "def pytest_addoption(parser):\n    parser.addoption('--model')")
     write("data/conftest.py", "raise SystemExit")
-    write("check.py", "import sys\nfrom plumbench.__main__ import main\nassert main() == 0\nassert 'torch' not in sys.modules")
-    done = python("check.py", "bench", "--data", "data", "-k", "test_run", "sparse_depth", "--depth-scale", "1000", "--model", "m.py:predict", "--junitxml", "out.xml")
+    write(
+        "check.py",
+        "import sys\nfrom plumbench.__main__ import main\nassert main() == 0\nassert 'torch' not in sys.modules",
+    )
+    done = python(
+        "check.py",
+        "bench",
+        "--data",
+        "data",
+        "-k",
+        "test_run",
+        "sparse_depth",
+        "--depth-scale",
+        "1000",
+        "--model",
+        "m.py:predict",
+        "--junitxml",
+        "out.xml",
+    )
     assert done.code == 0, done.output
     assert [result["task"] for result in done.runs] == ["sparse_depth"]
     assert "test_run[sparse_depth-data-all-m.py:predict]" in Path("out.xml").read_text()
 
 
 def test_listing_and_help_import_nothing_heavy():
-    heavy = "{'torch', 'numba', 'scipy', 'pyarrow', 'pytest', 'huggingface_hub', 'cv2', 'nibabel', 'transformers'}"
-    write("check.py", f"import sys\nfrom plumbench.__main__ import main\nmain()\nassert not {heavy} & set(sys.modules), {heavy} & set(sys.modules)")
+    script = """
+        import sys
+        from plumbench.__main__ import main
+        main()
+        heavy = {"torch", "numba", "scipy", "pyarrow", "pytest", "huggingface_hub", "cv2", "nibabel", "transformers"}
+        sys.exit(", ".join(heavy & set(sys.modules)) or 0)
+    """
+    write("check.py", script)
     listed, helped = python("check.py", "list"), python("check.py", "bench", "video_depth", "--help")
     assert (listed.code, helped.code) == (0, 0), listed.output + helped.output
     assert "monocular_depth" in listed.output
@@ -149,7 +179,9 @@ def test_listing_and_help_import_nothing_heavy():
 def test_a_terminal_shows_progress_with_the_time_left():
     ours, theirs = pty.openpty()
     arguments = [sys.executable, "-m", "plumbench", "bench", *ONE_RUN]
-    subprocess.run(arguments, env=user_environment(PAUSE_S="0.03"), stdout=subprocess.DEVNULL, stderr=theirs, check=True)
+    subprocess.run(
+        arguments, env=user_environment(PAUSE_S="0.03"), stdout=subprocess.DEVNULL, stderr=theirs, check=True
+    )
     shown = os.read(ours, 4000).decode()
     os.close(ours), os.close(theirs)
     assert "/32 samples" in shown
@@ -181,7 +213,12 @@ def test_settings_come_from_the_file_and_options_win(monkeypatch):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("modle = 'x'", 'Did you mean "model"'), ("limit = 'many'", "cannot use 'many'"), ("data = C:\\x", "line 1"), ("[models.x]\npath = 'y'", '"path"')],
+    [
+        ("modle = 'x'", 'Did you mean "model"'),
+        ("limit = 'many'", "cannot use 'many'"),
+        ("data = C:\\x", "line 1"),
+        ("[models.x]\npath = 'y'", '"path"'),
+    ],
 )
 def test_a_faulty_settings_file_is_named(text, message):
     write("plumbench.toml", text)
@@ -198,3 +235,16 @@ def test_hostile_names_give_safe_and_distinct_files():
     outcome = run("monocular_depth", model="../<b>x|y", data="data", depth_scale=1000)
     assert outcome.paths["result.json"].parents[2] == Path("plumbench-results").absolute()
     assert all("<b>x" not in outcome.paths[name].read_text() for name in ("report.md", "report.html", "summary.md"))
+
+
+@pytest.mark.parametrize(
+    ("visible", "device", "workers"),
+    [(None, None, 3), ("0,2", None, 2), ("", None, None), (None, "cuda:1", 1), (None, "cpu", None)],
+)
+def test_n_auto_puts_one_model_on_each_visible_gpu(monkeypatch, visible, device, workers):
+    monkeypatch.setattr("plumbench.reports.environment.environment", lambda: {"gpus": ["a card"] * 3})
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    config = SimpleNamespace(getoption={"plumbench_model": ["x"], "plumbench_device": device}.get)
+    assert pytest_xdist_auto_num_workers(config) == workers
