@@ -20,11 +20,11 @@ def covering_matches(sources: Floats, true_sources: Floats) -> NDArray[np.intp]:
     low, high = true_sources.min(0) - THRESHOLD_PX, true_sources.max(0) + THRESHOLD_PX
     near = np.flatnonzero(((sources > low) & (sources < high)).all(1))
     tree = KDTree(sources[near], balanced_tree=False, compact_nodes=False)
-    distances, found = tree.query(true_sources, k=2, distance_upper_bound=THRESHOLD_PX)
+    distances, found = map(np.asarray, tree.query(true_sources, k=2, distance_upper_bound=THRESHOLD_PX))
     covered = distances[:, 0] < THRESHOLD_PX
     chosen[covered] = near[found[covered, 0]]
     if (tied := covered & (distances[:, 0] == distances[:, 1])).any():  # the tree promises no order among equals
-        equals = tree.query_ball_point(true_sources[tied], distances[tied, 0] + 1e-9)
+        equals: Any = tree.query_ball_point(true_sources[tied], distances[tied, 0] + 1e-9)
         chosen[tied] = near[[min(indices) for indices in equals]]
     return chosen
 
@@ -57,9 +57,9 @@ def true_images(points: Floats, geometry: Mapping[str, Any]) -> tuple[Floats, ND
 
 def _depth_at(depth_m: NDArray[np.float32], points: Floats) -> Floats:
     """At the truncated pixel; 0 outside the picture."""
-    inside = ((points >= 0) & (points < depth_m.shape[::-1])).all(1)
-    x, y = np.where(inside[:, None], points, 0).astype(np.intp).T
-    return np.where(inside, depth_m[y, x], 0).astype(np.float64)
+    inside = ((points >= 0) & (points < depth_m.shape[::-1])).all(1, keepdims=True)
+    x, y = np.where(inside, points, 0).astype(np.intp).T
+    return np.where(inside.ravel(), depth_m[y, x], 0).astype(np.float64)
 
 
 def match_precision(sources: Floats, targets: Floats, geometry: Mapping[str, Any]) -> float:

@@ -92,7 +92,7 @@ def superglue_auc(sorted_errors_deg: Floats, threshold_deg: float) -> float:
 def chain_products(steps: Floats, lengths: NDArray[np.intp]) -> Floats:
     """The product of each chain's poses. `steps` holds the chains one after another."""
     starts = np.cumsum(lengths) - lengths
-    products = steps[starts]
+    products: Floats = steps[starts]
     for step in range(1, int(lengths.max())):
         longer = lengths > step
         products[longer] = products[longer] @ steps[starts[longer] + step]

@@ -4,6 +4,7 @@ import dataclasses
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from plumbench.checking import broken_input, sound_input
 from plumbench.checking.trial import Trial, plain_run
@@ -25,7 +26,7 @@ _NEED_A_SOUND_RUN = {
 def check_config(given: RunConfig) -> RunConfig:
     """plumbench.toml may say where tasks and data are. Its models, gates and baseline file are no part of a check."""
     defaults = {name: info.default for name, info in OPTIONS.items() if name not in _SET_BY_THE_FILE}
-    own = {"model": given.model or (), "model_option": given.model_option, "limit": given.limit}
+    own: dict[str, Any] = {"model": given.model or (), "model_option": given.model_option, "limit": given.limit}
     return dataclasses.replace(given.resolved(), **defaults | own).resolved()
 
 
