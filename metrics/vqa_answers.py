@@ -47,8 +47,6 @@ def _label(value: Any) -> str | None:
 
 
 def _coordinates(values: Any, highest: int) -> list[float]:
-    if isinstance(values, list) and len(values) == 1:
-        values = values[0]
     if not isinstance(values, list | tuple) or len(values) != 4 or any(isinstance(x, bool) for x in values):
         raise ValueError("expected four numbers")
     numbers = [float(value) for value in values]
@@ -69,21 +67,24 @@ def _on_grid(values: Any, grid: int, size: Size) -> Box:
     return _in_pixels(_coordinates(values, grid), grid, (size[0] - 1, size[1] - 1))
 
 
-def _lone_object(text: str) -> Any:
-    return json.loads(text[text.index("{") : text.rindex("}") + 1])
+def _lone_object(text: str) -> tuple[str | None, Any]:
+    """Its label, and its box, which may be wrapped in one more list."""
+    answer = json.loads(text[text.index("{") : text.rindex("}") + 1])
+    box = answer["bbox"]
+    return _label(answer.get("label")), box[0] if isinstance(box, list) and len(box) == 1 else box
 
 
 def _json(text: str, size: Size) -> Parsed:
-    answer = _lone_object(text)
-    values = _coordinates(answer["bbox"], 1000)
+    label, box = _lone_object(text)
+    values = _coordinates(box, 1000)
     # Zeros and ones alone are a corner of the 1000 grid. Read as the whole picture, they would earn centre hits.
     grid = 1 if max(values) <= 1 and any(0 < value < 1 for value in values) else 1000
-    return Parsed(_label(answer.get("label")), _on_grid(values, grid, size), f"normalized_0_{grid}")
+    return Parsed(label, _on_grid(values, grid, size), f"normalized_0_{grid}")
 
 
 def _molmo(text: str, size: Size) -> Parsed:
-    answer = _lone_object(text)
-    return Parsed(_label(answer.get("label")), _on_grid(answer["bbox"], 100, size), "molmo_bbox_percent_0_100")
+    label, box = _lone_object(text)
+    return Parsed(label, _on_grid(box, 100, size), "molmo_bbox_percent_0_100")
 
 
 def _between(text: str, opening: str, closing: str) -> str:
