@@ -1,16 +1,18 @@
 """Asking an OpenAI-compatible server, through the official client, which also does the retrying."""
 
-import base64
+import contextlib
 import threading
 import time
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl
 
+import httpx2
 import imagecodecs
 import msgspec
 import numpy as np
 import openai
+import pybase64
 from numpy.typing import NDArray
 
 from plumbench.adapters.chat import conversation
@@ -87,12 +89,12 @@ def _reply(body: bytes) -> dict[str, Any]:
 class EndpointPredictor(Predictor):
     def __init__(self, name: str, address: SplitResult, options: EndpointOptions, declaration: Declaration) -> None:
         self.concurrency = options.concurrency
-        self._name, self._options, self._resize = name, options, resize_of(declaration)
+        self._options, self._resize = options, resize_of(declaration)
         self._url, self._key = address._replace(query="").geturl(), key_for(address, options)
         self._local = is_loopback(address)
-        limits = {"temperature": options.temperature, "max_completion_tokens": options.max_new_tokens}
-        self._body = {key: value for key, value in limits.items() if value is not None} | options.extra_body
-        client = openai.OpenAI(
+        fields = {"model": name, "temperature": options.temperature, "max_completion_tokens": options.max_new_tokens}
+        self._body = {key: value for key, value in fields.items() if value is not None} | options.extra_body
+        self._client = openai.OpenAI(
             base_url=self._url,
             api_key=self._key or "none",  # without one, the client would look in the environment
             timeout=openai.Timeout(options.timeout, connect=min(options.timeout, _CONNECT_TIMEOUT_S)),
@@ -103,7 +105,6 @@ class EndpointPredictor(Predictor):
                 follow_redirects=False, trust_env=not (self._local and address.scheme == "http")
             ),
         )
-        self._client, self._create = client, client.chat.completions.with_streaming_response.create
         self._lock = threading.Lock()
         self._failures_in_a_row = 0
         self._gave_up: ModelError | None = None
@@ -142,16 +143,21 @@ class EndpointPredictor(Predictor):
         filters = imagecodecs.PNG.FILTER
         level, row_filter = (0, filters.NONE) if self._local else (1, filters.SUB)
         png = imagecodecs.png_encode(np.ascontiguousarray(image), level=level, filter=row_filter)
-        return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{base64.b64encode(png).decode()}"}}
+        url = msgspec.Raw(b"".join((b'"data:image/png;base64,', pybase64.b64encode(png), b'"')))
+        return {"type": "image_url", "image_url": {"url": url}}
 
     def _post(self, messages: list[dict[str, Any]]) -> bytes:
         timeout = self._options.timeout
         try:
-            # As extra_body, the messages skip a walk through the client's types that costs more than the request.
-            with self._create(model=self._name, messages=[], extra_body={**self._body, "messages": messages}) as sent:
+            # Encoded here: the client would search each picture's megabyte for characters to escape, holding the GIL.
+            content = msgspec.json.encode({**self._body, "messages": messages})
+            response: Any = self._client.post(
+                "/chat/completions", content=content, cast_to=httpx2.Response, stream=True
+            )
+            with contextlib.closing(response):
                 # The client's time-out is for each read, which a server that drips bytes never meets.
                 body, deadline = bytearray(), time.monotonic() + timeout
-                for chunk in sent.iter_bytes():
+                for chunk in response.iter_bytes():
                     body += chunk
                     if len(body) > MAX_RESPONSE_BYTES:
                         raise ValueError(f"the response is above the limit of {MAX_RESPONSE_BYTES:,} bytes")
@@ -166,9 +172,9 @@ class EndpointPredictor(Predictor):
                 _HINTS.get(status, redirect),
                 counts=status not in _FAULTS_OF_ONE_REQUEST,
             ) from None
-        except (openai.APITimeoutError, TimeoutError):
+        except (openai.APITimeoutError, httpx2.TimeoutException, TimeoutError):
             raise self._failure(f"gave no reply within {timeout:g} s", "Raise --model-option=timeout=S.") from None
-        except Exception as error:  # while the body is read, errors are the HTTP library's own
+        except (openai.OpenAIError, httpx2.HTTPError, ValueError) as error:
             cause = error.__cause__ or error
             raise self._failure(
                 f"could not be read: {type(cause).__name__}: {self._shown(str(cause))}", "Check that it is running."

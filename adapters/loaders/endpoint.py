@@ -84,7 +84,8 @@ class EndpointModel(Model):
         return f"{PREFIX}{self._name}@{redact(self._address.geturl())}"
 
     def load(self, context: LoadContext) -> Predictor:
-        import_extra("openai", "openai")
+        for module in ("openai", "httpx2", "pybase64"):
+            import_extra(module, "openai")
         from plumbench.adapters.endpoint_client import EndpointPredictor
 
         return EndpointPredictor(self._name, self._address, self._options, self.declaration)

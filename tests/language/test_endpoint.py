@@ -13,7 +13,6 @@ from questions import PICTURE, RIGHT, question_list
 from plumbench.adapters.loaders.endpoint import EndpointOptions, key_for
 from plumbench.errors import ModelError
 
-pytest.importorskip("openai")
 KEY = "sk-test-0123456789abcdef"
 
 
@@ -43,6 +42,7 @@ def test_replies_are_scored_and_tokens_are_counted():
     settings = {key: value for key, value in request.body.items() if key != "messages"}
     assert settings == {"model": "tiny", "temperature": 0, "max_completion_tokens": 96, "seed": 1}
     assert (request.path, request.body["messages"][0]["role"]) == ("/v1/chat/completions", "system")
+    assert request.headers["Content-Type"] == "application/json"
     np.testing.assert_array_equal(request.images, [PICTURE])
     assert "mug" not in request.prompt
 
@@ -103,7 +103,7 @@ def test_a_stalled_or_dripping_server_times_out():
     with serving(respond) as server:
         outcome = ask(server.url, rows=2, timeout=0.3)
     assert outcome.result.counts.failed == 2
-    assert all("within 0.3 s" in error or "Timeout" in error for error in errors(outcome))
+    assert all("within 0.3 s" in error for error in errors(outcome))
 
 
 def test_malformed_replies_fail_their_own_samples():
