@@ -9,6 +9,7 @@ from typing import Any
 
 from plumbench.record import Report, RunRecord
 from plumbench.reports import figures, wording
+from plumbench.reports.breakdowns import breakdowns
 from plumbench.reports.pages import render_page
 from plumbench.runner.colours import RAMPS
 
@@ -21,7 +22,7 @@ def report_html(report: Report, folder: Path) -> str:
 
     def page(pictures: dict[int, list[dict[str, Any]]]) -> str:
         groups = wording.comparable_groups(report.runs)
-        context = {"report": report, "groups": groups, "figures": figures, "ramps": RAMPS}
+        context = {"report": report, "groups": groups, "figures": figures, "breakdowns": breakdowns, "ramps": RAMPS}
         return render_page("report.html", **context, pictures_of=lambda run: pictures.get(id(run), []))
 
     bare = page({})

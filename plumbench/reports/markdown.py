@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from plumbench.record import Report, RunRecord
 from plumbench.reports import figures, wording
+from plumbench.reports.breakdowns import breakdowns
 
 _MOST_BYTES = 1_000_000  # GitHub shows no job summary past 1 MiB
 _SIGNS = {"pass": "✅", "fail": "❌", "inconclusive": "⚠️", "scored": "📊"}
@@ -106,9 +107,10 @@ def _document(parts: Iterable[str]) -> str:
 
 
 def run_summary(run: RunRecord) -> str:
-    title = f"# {escape(run.task)}: {escape(run.model)}"
+    head = [f"# {escape(run.task)}: {escape(run.model)}", *_verdicts([run]), *_leaderboard([run])]
+    sound = figures.sound_runs([run])
     return _document(
-        [title, *_verdicts([run]), *_leaderboard([run]), *_readiness([run]), _slices([run]), _all_scores(run)]
+        [*head, *_readiness(sound), _slices(sound), _all_scores(run), *(table(*part) for part in breakdowns(run))]
     )
 
 

@@ -50,6 +50,13 @@ def test_a_part_of_a_run_is_labelled_as_one():
     assert "part 2 of 4" in scores_text([record(data_facts={"part": {"index": 2, "count": 4}})])
 
 
+def test_a_tasks_details_become_tables_unless_the_run_failed():
+    details = {"per_class": {"cup|mug": {"ap": 0.123456, "objects": 12345, "curve": [1]}, "pen": {"ap": None}}, "n": 3}
+    expected = "| per_class | ap | objects |\n| --- | --- | --- |\n| cup&#124;mug | 0.1235 | 12345 |\n| pen | null |  |"
+    assert expected in markdown.run_summary(record(details=details))
+    assert "per_class" not in markdown.run_summary(record(details=details, status="failed"))
+
+
 def test_verdicts_come_before_scores_with_their_intervals():
     outcome = worsened_run()
     score = outcome.result.metrics["miss"]
