@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plumbench.contracts import Dataset, Record, Source, cell_of, decode
+from plumbench.contracts import Dataset, Record, Source, decode
 from plumbench.contracts.progress import no_progress
 from plumbench.errors import DataError
 from plumbench.fixtures.files import FileRef, ImageFile
-from plumbench.fixtures.manifest import PHASES
 from plumbench.metrics.pose import Floats, is_rigid, relative_pose
+from plumbench.tasks.clips import clips_of
 
 _OF_A = {"rgb": "rgb", "pose": "pose_a", "depth": "depth", "intrinsics": "intrinsics"}
 _OF_B = {"rgb": "rgb_b", "pose": "pose_b", "depth": "depth_b", "intrinsics": "intrinsics"}
@@ -72,14 +72,9 @@ def _remembered(data: bytes) -> NDArray[np.uint8]:
 
 def captures_of(dataset: Dataset, needs: Sequence[str], labelled_by: str = "") -> list[Capture]:
     """`needs` are the fields of each frame, unless a pair has `labelled_by`. Ego captures have no poses to pair."""
-    grouped: dict[tuple[Any, ...], list[Record]] = {}
-    for record in dataset.records:
-        if record.tags.get("view") != "ego" or "rgb_b" in record.fields:
-            grouped.setdefault((*cell_of(record.tags), record.fields.get("clip")), []).append(record)
+    posed = (record for record in dataset.records if record.tags.get("view") != "ego" or "rgb_b" in record.fields)
     captures = []
-    for (scene, phase, view, clip), records in grouped.items():
-        name = clip or "__".join(filter(None, (scene, str(PHASES.index(phase)) if phase in PHASES else phase, view)))
-        shared = {key: tag for key, tag in records[0].tags.items() if all(r.tags.get(key) == tag for r in records)}
+    for name, shared, records in clips_of(posed):
         captures.append(capture := Capture(name, {k: tag for k, tag in shared.items() if k not in _PER_FRAME_TAGS}))
         # A tracker drops out now and then. Those pairs are counted as excluded, but no pose at all is a mistake.
         of_frames = [need for need in needs if need != "pose" or all("pose" not in r.fields for r in records)]
