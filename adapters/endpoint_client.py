@@ -87,6 +87,8 @@ def _reply(body: bytes) -> dict[str, Any]:
 
 
 class EndpointPredictor(Predictor):
+    remote = True
+
     def __init__(self, name: str, address: SplitResult, options: EndpointOptions, declaration: Declaration) -> None:
         self.concurrency = options.concurrency
         self._options, self._resize = options, resize_of(declaration)

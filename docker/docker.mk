@@ -16,7 +16,7 @@ docker: docker-image
 	$(ENGINE) run --rm --init $(GPUS) --user "$$(id -u):$$(id -g)" \
 		--volume "$(CURDIR):/work" --volume "$(DOCKER_CACHE):/cache" \
 		--env HF_TOKEN --env OPENAI_API_KEY \
-		--env PLUMBENCH_IMAGE="$(IMAGE)@$$($(ENGINE) image inspect --format '{{.Id}}' $(IMAGE))" \
+		--env PLUMBENCH_IMAGE="$(IMAGE) $$($(ENGINE) image inspect --format '{{.Id}}' $(IMAGE))" \
 		$(RUN_FLAGS) $(IMAGE) $(ARGS)
 
 lock:

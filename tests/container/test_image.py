@@ -1,7 +1,6 @@
 import hashlib
 import os
 import re
-import shlex
 import shutil
 import subprocess
 
@@ -37,26 +36,27 @@ def test_the_build_context_holds_the_installed_folders_and_no_more():
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 @pytest.mark.parametrize("has_gpu", [False, True])
 def test_make_docker_builds_then_runs_as_the_host_user(has_gpu, monkeypatch, tmp_path):
-    stand_in("docker", 'if [ "$1" = image ]; then echo sha256:abc; else echo "$@" >> calls; fi', monkeypatch)
+    script = 'if [ "$1" = image ]; then echo sha256:abc; else printf "%s|" "$@" >> calls; echo >> calls; fi'
+    stand_in("docker", script, monkeypatch)
     stand_in("nvidia-smi", f"exit {int(not has_gpu)}", monkeypatch)
     monkeypatch.setenv("HF_TOKEN", "hf_not_to_be_shown")
     arguments = ["-f", CHECKOUT / "docker" / "docker.mk", "docker", "ARGS=-k depth", f"DOCKER_CACHE={tmp_path}/cache"]
     shown = subprocess.run(["make", *arguments], check=True, capture_output=True, text=True).stdout
     calls = (tmp_path / "calls").read_text()
-    build, run = map(shlex.split, calls.splitlines())
+    build, run = (line.split("|")[:-1] for line in calls.splitlines())
     assert (build[0], run[0], run[-3:]) == ("build", "run", ["plumbench", "-k", "depth"])
-    assert {f"{os.getuid()}:{os.getgid()}", "PLUMBENCH_IMAGE=plumbench@sha256:abc", "HF_TOKEN"} <= set(run)
+    assert {f"{os.getuid()}:{os.getgid()}", "PLUMBENCH_IMAGE=plumbench sha256:abc", "HF_TOKEN"} <= set(run)
     assert ("--gpus=all" in run) == has_gpu
     assert "hf_not_to_be_shown" not in shown + calls
 
 
 def test_the_environment_names_image_lock_driver_and_cards(monkeypatch):
     stand_in("nvidia-smi", 'echo "580.1, NVIDIA A"; echo "580.1, NVIDIA B, 80GB"', monkeypatch)
-    monkeypatch.setenv("PLUMBENCH_IMAGE", "plumbench@sha256:abc")
+    monkeypatch.setenv("PLUMBENCH_IMAGE", "plumbench sha256:abc")
     monkeypatch.setenv("PLUMBENCH_LOCK_FILE", str(harness.write("lock", "numpy==2\n")))
     monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     found = environment()
-    assert (found["image"], found["lock_sha256"]) == ("plumbench@sha256:abc", hashlib.sha256(b"numpy==2\n").hexdigest())
+    assert (found["image"], found["lock_sha256"]) == ("plumbench sha256:abc", hashlib.sha256(b"numpy==2\n").hexdigest())
     assert (found["driver"], found["gpus"]) == ("580.1", ["NVIDIA A", "NVIDIA B, 80GB"])
     assert found["determinism"]["CUBLAS_WORKSPACE_CONFIG"] == ":4096:8"
 
