@@ -68,6 +68,8 @@ class Predictor(ABC):
     batch_size: int = 1
     concurrency: int = 1
     """Above 1, `predict` is called from that many threads, one sample each, and each result is stored at once."""
+    remote: bool = False
+    """Each call is paid for, so its result is stored at once, whatever the concurrency."""
     overlaps: bool = False
     """Whether the next batch is started before this one's outputs are read, so that a device never waits."""
     torch_module: Any = None

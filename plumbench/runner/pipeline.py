@@ -97,7 +97,7 @@ class Pipeline:
             for claim in claims:
                 self._predict_clip(claim, predictor)
                 self._collect(keep=0)
-        elif predictor.concurrency > 1:
+        elif predictor.concurrency > 1 or predictor.remote:
             self._predict_concurrently(claims, predictor)
         else:
             self._predict_batches(claims, predictor)
