@@ -61,11 +61,20 @@ def _digest_or_mark(source: Source) -> bytes:
         return b"unreadable"  # its sample fails, and a failure is never reused
 
 
+def _context_besides_inputs(sample: Sample) -> dict[str, Any]:
+    return {name: value for name, value in sample.context.items() if sample.inputs.get(name) is not value}
+
+
+def truth_digest(sample: Sample) -> tuple[bytes, list[Source]]:
+    """And the sources that it covers."""
+    description, sources = describe((sample.id, sample.truth, _context_besides_inputs(sample)))
+    return digest_of(description, *map(_digest_or_mark, sources)), sources
+
+
 def sample_digests(sample: Sample, saved: Mapping[str, Any] | None) -> Digests:
     """The truth's and the inputs' digests depend on the data alone, not on the kind of model or the metrics asked."""
-    context = {name: value for name, value in sample.context.items() if sample.inputs.get(name) is not value}
-    description, of_truth = describe((sample.id, sample.truth, context))
-    truth = digest_of(description, *map(_digest_or_mark, of_truth))
+    context = _context_besides_inputs(sample)
+    truth, of_truth = truth_digest(sample)
     inputs_in_context = [sample.context[name] for name in sample.context if name not in context]
     description, sources = describe((sample.inputs if saved is None else saved, sample.tags, inputs_in_context))
     files = digest_of(*(_digest_or_mark(source) for source in dict.fromkeys(sources) if source not in of_truth))

@@ -70,6 +70,8 @@ class Plan:
     steps: list[Step]
     shards: list[Shard]
     whole_clips: bool
+    in_memory: bool = False
+    """Whether truth and predictions were all read while listing, so that the run needs no store."""
 
 
 def make_plan(run: Run, progress: ProgressCallback) -> Plan:
@@ -94,7 +96,9 @@ def make_plan(run: Run, progress: ProgressCallback) -> Plan:
             if step.sample.id not in saved:
                 problems.append(f'sample "{step.sample.id}" has no prediction in "{run.model.spec.target}"')
     whole_clips = run.scorer.takes_whole_clips and saved is None
-    problems += _check_files(steps, samples if whole_clips else [], not problems, progress)
+    in_memory = _is_in_memory(run, steps)
+    if not in_memory:
+        problems += _check_files(steps, samples if whole_clips else [], not problems, progress)
     if problems:
         count = f"{len(problems)} problem{'s' * (len(problems) > 1)}"
         raise DataError(
@@ -107,7 +111,16 @@ def make_plan(run: Run, progress: ProgressCallback) -> Plan:
         )
     size = min(LARGEST_SHARD, max(SMALLEST_SHARD, -(-len(steps) // _FEWEST_SHARDS)))
     shards = list(_shards(steps, max(size, run.config.batch_size or 0), whole_clips))
-    return Plan(run, dataset, samples, available, steps, shards, whole_clips)
+    return Plan(run, dataset, samples, available, steps, shards, whole_clips, in_memory)
+
+
+def _is_in_memory(run: Run, steps: Sequence[Step]) -> bool:
+    config, scorer = run.config, run.scorer
+    if not isinstance(run.model, SavedPredictions) or not run.model.path.is_file():
+        return False
+    if config.save_predictions or config.shard or scorer.fits_groups or scorer.scores_clips:
+        return False
+    return not any(step.linked or describe((step.sample.truth, step.sample.context))[1] for step in steps)
 
 
 def _open(run: Run, progress: ProgressCallback) -> tuple[Dataset, list[Sample]]:

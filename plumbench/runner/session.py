@@ -32,6 +32,7 @@ from plumbench.runner.plan import make_plan
 from plumbench.runner.ray_cluster import Cluster
 from plumbench.runner.scoring import describe_error
 from plumbench.runner.store import DamagedEntryError, acquire, read_entry, write_entry
+from plumbench.runner.unstored import UnstoredLedger
 from plumbench.statistics.gates import apply_gates, baseline_values
 from plumbench.statistics.readiness import readiness_of
 from plumbench.statistics.summary import summarise
@@ -92,8 +93,9 @@ class Session:
         try:
             if shared_path and predict:
                 ledger = self.open_ledger(run)
-                write_entry(self.folder / "started" / run.slug, ledger.folder.name)
-                self._work(ledger)
+                if not ledger.plan.in_memory:
+                    write_entry(self.folder / "started" / run.slug, ledger.folder.name)
+                    self._work(ledger)
             elif shared_path:
                 ledger = self._started_ledger(run)
         except Exception as caught:
@@ -141,7 +143,7 @@ class Session:
                 attempt = read_entry(latest, str) if self.config.resume else attempt
             write_entry(latest, attempt)
             key = f"{key}-{attempt}"
-        return Ledger(plan, cache_root() / "runs" / key, self._owner(run))
+        return (UnstoredLedger if plan.in_memory else Ledger)(plan, cache_root() / "runs" / key, self._owner(run))
 
     def _owner(self, run: Run) -> str:
         return digest_of(f"{self.id}:{run.slug}".encode()).hex()[:16]
