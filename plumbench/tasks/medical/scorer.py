@@ -31,7 +31,9 @@ class MeasurementTask(TaskSpec):
 
 def read_measurement(text: str, kind: str, count: int, published: bool = False) -> list[float] | None:
     if published:
-        return read_answer_as_published(text, count)
+        answer = read_answer_as_published(text, count)
+        # Areas are never re-scored there, and a run refuses a negative one.
+        return None if answer and kind == "area" and answer[0] < 0 else answer
     return read_answer(text, count, largest=1 if kind == "box" else math.inf)
 
 

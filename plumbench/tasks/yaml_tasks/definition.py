@@ -96,7 +96,7 @@ class Definer:
         return value
 
     def define(self, file: str, merged: Merged) -> Definition:
-        values = {}
+        values: dict[str, Any] = {}
         for key in (*_TYPES, *HOOK_KEYS):
             if (setting := merged.get(key)) is None:
                 values[key] = self._check(key, Setting(None, file)) if key in HOOK_KEYS else None

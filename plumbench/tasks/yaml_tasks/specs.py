@@ -63,8 +63,8 @@ def _spec(task: Definition, on_request: bool) -> TaskSpec:
             *["overlay"] * (not hooks["doc_to_visual"].built_in),
         )
         options = (*(option for option in fields["options"] if option.name not in fixed), _MODEL_NAME)
-        own = {"options": options, "selection": selection, "variant": variant, "scorer": YamlMeasurementScorer}
-        return YamlMeasurementTask(**fields | own, **common)
+        fields = {**fields, **common, "options": options}
+        return YamlMeasurementTask(selection=selection, variant=variant, scorer=YamlMeasurementScorer, **fields)
     like = shared_fields(selection.task_type, variant, (), None) if selection.task_type else {}
     return HookTask(
         description="A YAML task with hooks of its own. The model maps (images, prompt) to text.",
