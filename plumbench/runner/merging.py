@@ -48,6 +48,7 @@ _MUST_AGREE: dict[str, Callable[[Piece], Any]] = {
     "limit": lambda piece: piece.record.limit,
     "data": lambda piece: {key: fact for key, fact in piece.record.data_facts.items() if key != PART_FACT},
     "list of samples": lambda piece: piece.part.ids,
+    "data's labels, tags or scale": lambda piece: piece.part.data,
     "code of plumbench or the task": lambda piece: piece.part.code,
     "metrics": lambda piece: list(piece.record.metrics),
 }
@@ -68,9 +69,17 @@ def whole_runs(stored: Sequence[StoredRun]) -> list[list[Piece]]:
             with reading(str(run.path)):
                 part = msgspec.convert(record.data_facts[PART_FACT], Part)
             runs.setdefault(name, []).append(Piece(part, record, run.path.parent / record.samples, run.environment))
+    short: dict[str, set[str]] = {}
     for name, pieces in runs.items():
         pieces.sort(key=lambda piece: piece.part.index)
         problems += (f"{name}: {problem}" for problem in _differences(pieces) or _gaps_and_overlaps(pieces))
+        if len(pieces) < pieces[0].part.count:
+            short.setdefault(pieces[0].record.task, set()).add(f'"{pieces[0].record.model}"')
+    problems += (
+        f"parts of {task} differ in the model, and cannot fill each other's gaps: {', '.join(sorted(models))}"
+        for task, models in short.items()
+        if len(models) > 1
+    )
     if problems:
         raise ConfigError(
             f"These parts do not make whole runs:\n{listing(problems)}",

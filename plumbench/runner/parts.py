@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from plumbench.code_digest import code_digest, package_digest
-from plumbench.contracts import Sample, TaskSpec, cell_of
+from plumbench.contracts import Sample, cell_of
 from plumbench.errors import ConfigError
 from plumbench.redaction import redact_options
-from plumbench.runner.identity import digest_of
+from plumbench.runner.identity import describe, digest_of
 from plumbench.runner.matrix import Run
 
 PART_FACT = "part"
@@ -25,9 +25,11 @@ class Part(msgspec.Struct):
     samples: int
     """Of the whole run."""
     ids: str
+    data: str
+    """Digests of the whole run's samples: of their ids, and of all that they hold but their files' bytes."""
     model: str
     code: str
-    """Digests: of the whole run's sample ids, of the model and its options, and of plumbench and the task."""
+    """Digests of the model and its options, and of plumbench and the task."""
     protocol: str
     options: dict[str, Any]
     declared: dict[str, Any]
@@ -38,7 +40,7 @@ def ids_digest(ids: Sequence[str]) -> str:
 
 
 def positions_of_part(
-    run: Run, samples: Sequence[Sample], positions: Sequence[int], facts: dict[str, Any] | None = None
+    run: Run, samples: Sequence[Sample], positions: Sequence[int], facts: dict[str, Any]
 ) -> list[int]:
     """A stretch of whole units, with about 1/N of the frames. The part is noted in `facts`."""
     index, count = map(int, str(run.config.shard).split("/"))
@@ -55,8 +57,7 @@ def positions_of_part(
     for made in range(1, count + 1):
         even = bisect.bisect(middles, total * made / count)
         cuts.append(min(max(even, cuts[-1] + 1), len(units) - (count - made)))  # no part is empty
-    if facts is not None:
-        facts[PART_FACT] = msgspec.to_builtins(_part(run, index, count, [samples[at].id for at in positions]))
+    facts[PART_FACT] = msgspec.to_builtins(_part(run, index, count, [samples[at] for at in positions]))
     return [position for unit in units[cuts[index - 1] : cuts[index]] for position in unit]
 
 
@@ -71,25 +72,22 @@ def _units(run: Run, samples: Sequence[Sample], positions: Sequence[int]) -> lis
     return units
 
 
-def _part(run: Run, index: int, count: int, ids: Sequence[str]) -> Part:
+def _part(run: Run, index: int, count: int, samples: Sequence[Sample]) -> Part:
     settings, given = run.scorer.settings, run.config.set or {}
     model_options = msgspec.json.encode(redact_options(run.model.spec.options), order="sorted")
     declared = {"kind": settings.model.kind, "batched": settings.model.batched, **settings.model.traits}
     return Part(
         index,
         count,
-        samples=len(ids),
-        ids=ids_digest(ids),
+        samples=len(samples),
+        ids=ids_digest([sample.id for sample in samples]),
+        data=digest_of(*(digest_of(describe(sample)[0]) for sample in samples)).hex(),
         model=digest_of(run.model.fingerprint().encode(errors="surrogateescape"), model_options).hex(),
-        code=task_code(run.task),
+        code=code_digest((package_digest(), run.task)),
         protocol=f"{settings.protocol.name}/{settings.protocol.version}",
         options=_plain({option.name: given[option.name] for option in run.task.options if option.name in given}),
         declared=_plain(declared),
     )
-
-
-def task_code(task: TaskSpec) -> str:
-    return code_digest((package_digest(), task))
 
 
 def _plain(values: dict[str, Any]) -> dict[str, Any]:

@@ -79,7 +79,7 @@ class Actor:
     def news(self) -> News:
         """What was stored since the last call, so that losing this actor loses seconds of work."""
         finished = bool(concurrent.futures.wait([self._work], _REPORT_EVERY_S).done)
-        files = read_files(self._folder, self._parcel.plan.shards, self._known)
+        files = read_files(self._folder, self._parcel.wanted, self._known)
         if not finished:
             files = {name: data for name, data in files.items() if not name.endswith(".preview")}  # still changing
             self._known.update(files)
@@ -97,13 +97,11 @@ class Actor:
         pipeline = Pipeline(
             Ledger(plan, self._folder, self._owner), load, self._threads, no_progress, parcel.baseline_values
         )
-        pipeline.run([plan.shards[index] for index in parcel.wanted])
+        pipeline.run(parcel.wanted)
         if self._costed or not (predictor := self._models.held(self._run.model)):
             return None
         self._costed = True
-        return model_cost(
-            predictor, dataclasses.replace(plan, steps=plan.steps[plan.shards[parcel.wanted[0]].steps.start :])
-        )
+        return model_cost(predictor, dataclasses.replace(plan, steps=plan.steps[parcel.wanted[0].steps.start :]))
 
 
 def _as_found_here(model: Model, fingerprint: str) -> Model:

@@ -5,7 +5,7 @@ import logging
 import os
 import secrets
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -60,7 +60,8 @@ class Cluster:
     def work(self, ledger: Ledger, baseline_values: Mapping[str, float], crash_folder: Path) -> None:
         """Return when every shard is finished, or has killed its actor twice."""
         threads, hands = threads_per_worker(1), Hands(ledger)
-        with ThreadPoolExecutor(threads, "plumbench") as pool:
+        with ThreadPoolExecutor(threads, "plumbench") as pool, contextlib.ExitStack() as on_error:
+            on_error.callback(self.close)  # the other actors would still be at work on this run
 
             def finish(block: Sequence[Shard]) -> bool:
                 return finish_block(block, hands, pool, 2 * threads, baseline_values, wait=True)
@@ -69,7 +70,8 @@ class Cluster:
                 for block in self._predict(ledger, baseline_values, CrashLog(crash_folder)):
                     finish(block)  # early, which frees its spills
                 if all([finish(shard.block) for shard in ledger.plan.shards if shard is shard.block[0]]):  # noqa: C419
-                    return
+                    break
+            on_error.pop_all()
 
     def close(self) -> None:
         for post in self._posts:
@@ -82,50 +84,47 @@ class Cluster:
     def _predict(
         self, ledger: Ledger, baseline_values: Mapping[str, float], crashes: CrashLog
     ) -> Iterator[Sequence[Shard]]:
-        """Yields the block of each stretch of shards that has come back."""
+        """Yields each block once its shards have come back."""
         if not (waiting := deque(_stretches(ledger))):
             return
         self._start()
-        run, total = ledger.plan.run, len(ledger.plan.steps)
-        paths = [os.path.abspath(path) for path in sys.path]
-        briefing = Briefing(
-            packed_run(run), ledger.owner, id(run.model), run.model.fingerprint(), package_digest(), paths
-        )
+        briefing, left = _briefing(ledger), Counter[Shard]()
+        for shards in waiting:
+            left[shards[0].block[0]] += _length(shards)
         calls = {post.actor.brief.remote(briefing): post for post in self._posts}
         idle: list[_Post] = []
-        done = total - sum(len(shard.steps) for shards in waiting for shard in shards)
-        try:
-            # An actor for which the cluster has no room never answers its briefing, and so gets no work.
-            while waiting or any(post.shards for post in self._posts):
-                unit = "frames" if run.scorer.scores_clips else "samples"
-                (self._config.progress or no_progress)(Progress(run.id, done, total, unit))
-                (call,), _ = self._ray.wait(list(calls))
-                post = calls.pop(call)
-                shards, news = post.shards, self._news(call)
-                if news is None:
-                    waiting.extendleft([shards] if shards else [])
-                    self._replace(post)
-                    calls[post.actor.brief.remote(briefing)] = post
-                elif not _store(ledger, news):
-                    calls[post.actor.news.remote()] = post
-                else:
-                    idle.append(post)
-                    post.shards = ()
-                    if shards:
-                        crashes.survive()
-                        crashes.withdraw(shards[0])
-                        done += sum(len(shard.steps) for shard in shards)
-                while idle and waiting:
-                    if _may_try(next_shards := waiting.popleft(), ledger, crashes):
-                        parcel = packed_parcel(ledger, next_shards, baseline_values)
-                        idle[-1].shards = next_shards
-                        calls[idle[-1].actor.begin.remote(parcel)] = idle.pop()
-                if shards and news and news.finished:
+        # An actor for which the cluster has no room never answers its briefing, and so gets no work.
+        while waiting or any(post.shards for post in self._posts):
+            self._report(ledger, left.total())
+            (call,), _ = self._ray.wait(list(calls))
+            post = calls.pop(call)
+            shards, news = post.shards, self._news(call)
+            if news is None:
+                waiting.extendleft([shards] if shards else [])
+                self._replace(post)
+                calls[post.actor.brief.remote(briefing)] = post
+            elif not _store(ledger, news):
+                calls[post.actor.news.remote()] = post
+            else:
+                idle.append(post)
+                post.shards = ()
+            while idle and waiting:
+                if _may_try(upcoming := waiting.popleft(), ledger, crashes):
+                    post = idle.pop()
+                    post.shards = upcoming
+                    calls[post.actor.begin.remote(packed_parcel(ledger, upcoming, baseline_values))] = post
+            if shards and news and news.finished:
+                crashes.survive()
+                crashes.withdraw(shards[0])
+                left[shards[0].block[0]] -= _length(shards)
+                if not left[shards[0].block[0]]:
                     yield shards[0].block
-        except BaseException:
-            self.close()  # the other actors are still at work on this run
-            raise
-        (self._config.progress or no_progress)(Progress(run.id, total, total, unit))
+        self._report(ledger, 0)
+
+    def _report(self, ledger: Ledger, left: int) -> None:
+        run, total = ledger.plan.run, len(ledger.plan.steps)
+        unit = "frames" if run.scorer.scores_clips else "samples"
+        (self._config.progress or no_progress)(Progress(run.id, total - left, total, unit))
 
     def _news(self, call: Any) -> News | None:
         """None if the actor is lost."""
@@ -196,9 +195,18 @@ def actor_layout(nodes: Sequence[Mapping[str, float]], config: RunConfig) -> tup
     return count, {"num_cpus": max(1, share), "num_gpus": 1 / crowding if with_gpus else 0}
 
 
+def _briefing(ledger: Ledger) -> Briefing:
+    run, paths = ledger.plan.run, [os.path.abspath(path) for path in sys.path]
+    return Briefing(packed_run(run), ledger.owner, id(run.model), run.model.fingerprint(), package_digest(), paths)
+
+
+def _length(shards: Sequence[Shard]) -> int:
+    return shards[-1].steps.stop - shards[0].steps.start
+
+
 def _stretches(ledger: Ledger) -> Iterator[Sequence[Shard]]:
     for block in (shard.block for shard in ledger.plan.shards if shard is shard.block[0]):
-        whole = ledger.fits and block[-1].steps.stop - block[0].steps.start <= _LONGEST_WHOLE_FIT
+        whole = ledger.fits and _length(block) <= _LONGEST_WHOLE_FIT
         yield from (
             shards for shards in ([block] if whole else ([s] for s in block)) if any(map(ledger.to_predict, shards))
         )

@@ -21,7 +21,8 @@ from plumbench.runner.store import entries_in
 
 Files = dict[str, bytes]
 """Entries of the store, by their path below the run's folder."""
-_STORED = (".rows", ".spill", ".preview", ".npy", ".msgpack")
+_OUTPUTS = (".npy", ".msgpack")
+_STORED = (".rows", ".spill", ".preview", *_OUTPUTS)
 
 
 class SentFile(Source):
@@ -48,10 +49,10 @@ class _NoData(DataSource):
 
 
 class Parcel(NamedTuple):
-    """One block of a plan. Only the shards at `wanted` come with their samples; the rest are names and digests."""
+    """A plan of the `wanted` shards alone. Where their block goes on, a step with no data stands in for the rest."""
 
     plan: Plan
-    wanted: list[int]
+    wanted: list[Shard]
     files: Files
     baseline_values: Mapping[str, float]
 
@@ -96,36 +97,35 @@ def packed_run(run: Run) -> bytes:
 
 
 def packed_parcel(ledger: Ledger, shards: Sequence[Shard], baseline_values: Mapping[str, float]) -> bytes:
+    """`shards` are consecutive ones of one block."""
     plan, block = ledger.plan, shards[0].block
-    start, inside = block[0].steps.start, range(shards[0].steps.start, shards[-1].steps.stop)
+    own = range(shards[0].steps.start, shards[-1].steps.stop)
+    before = [Shard("before", range(own.start - 1, own.start), [])] * (shards[0] is not block[0])
+    after = [Shard("after", range(own.stop, own.stop + 1), [])] * (shards[-1] is not block[-1])
+    start = own.start - len(before)
 
     def shifted(steps: range) -> range:
         return range(steps.start - start, steps.stop - start)
 
     groups: dict[Group, Group] = {}
     steps: list[Step] = []
-    for index in range(start, block[-1].steps.stop):
+    for index in range(start, own.stop + len(after)):
         step = plan.steps[index]
         if (group := step.group) and group not in groups:
-            groups[group] = Group(shifted(group.steps), group.clip if plan.whole_clips else None)
-        # The actor hashes what it is sent. Keys also cover the steps that it is not sent.
-        own = {"digests": None} if index in inside else _stand_in(step)
-        steps.append(dataclasses.replace(step, group=group and groups[group], **own))
+            # A fit's keys cover its whole group, of which the actor may see only a piece.
+            digest = ledger._group_digest(group) if ledger.fits and (before or after) else None
+            groups[group] = Group(shifted(group.steps), group.clip if plan.whole_clips else None, digest)
+        sent = dataclasses.replace(step, group=group and groups[group], digests=None)  # it hashes what it is sent
+        stand_in = Step(Sample(step.sample.id, {}), step.linked and index > start, sent.group)
+        steps.append(sent if index in own else dataclasses.replace(stand_in, digests=step.identify()))
     moved: list[Shard] = []
-    moved += (Shard(shard.name, shifted(shard.steps), moved) for shard in block)
+    moved += (Shard(shard.name, shifted(shard.steps), moved) for shard in (*before, *shards, *after))
     clips = [group.clip for group in groups.values() if group.clip]
-    part = dataclasses.replace(plan, dataset=Dataset(()), samples=clips, steps=steps, shards=moved)
+    piece = dataclasses.replace(plan, dataset=Dataset(()), samples=clips, steps=steps, shards=moved)
     values = {step.sample.id: baseline_values[step.sample.id] for step in steps if step.sample.id in baseline_values}
-    # Rows of the whole block, since they tell what is left to do; outputs only by name.
-    files = read_files(ledger.folder, block, suffixes=(".rows",)) | read_files(
-        ledger.folder, shards, suffixes=(".spill",)
-    )
-    files |= dict.fromkeys(_names(ledger.folder, block, (".npy", ".msgpack")), b"")
-    return _dumps(Parcel(part, [block.index(shard) for shard in shards], files, values), plan.run)
-
-
-def _stand_in(step: Step) -> dict[str, Any]:
-    return {"digests": step.identify(), "sample": Sample(step.sample.id, {}), "saved": step.saved and {}}
+    files = dict.fromkeys(_names(ledger.folder, shards, _OUTPUTS), b"")  # it is enough to know that they exist
+    files |= read_files(ledger.folder, shards, suffixes=(".rows", ".spill"))
+    return _dumps(Parcel(piece, moved[len(before) :][: len(shards)], files, values), plan.run)
 
 
 def unpacked_parcel(data: bytes, run: Run) -> Parcel:

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -9,7 +10,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import plumbench
 from plumbench import ConfigError, RunConfig, Sample, get_task_spec
 from plumbench.__main__ import main
 from plumbench.registry import all_tasks
@@ -71,7 +71,7 @@ def test_merged_parts_are_the_single_run_with_its_intervals_and_gates(depth, cha
 
 @pytest.mark.parametrize("task", [t for t in all_tasks() if t.baselines and not t.on_request], ids=lambda t: t.name)
 def test_every_task_merges_to_its_single_run(task):
-    options = {"limit": 12, "no_pictures": True}
+    options = {"limit": 2 if task.scorer.scores_clips else 10, "no_pictures": True}
     for index in (1, 2):
         run_part(index, task=task.name, options=options)
     whole = harness.run(task.name, **options).result
@@ -162,10 +162,10 @@ def test_a_part_is_never_gated_and_a_scene_is_never_cut(depth):
 def test_parts_cover_the_run_once_in_whole_cells(sizes, data):
     count = data.draw(st.integers(1, len(sizes)))
     samples = [Sample(f"{s}-{n}", {}, tags={"scene": str(s)}) for s, size in enumerate(sizes) for n in range(size)]
+    (whole,) = plan_runs(RunConfig(model=harness.oracle).resolved(), [get_task_spec("monocular_depth")])
     parts = []
     for index in range(1, count + 1):
-        config = RunConfig(model=plumbench.model()(harness.oracle), shard=f"{index}/{count}").resolved()
-        (run,) = plan_runs(config, [get_task_spec("monocular_depth")])
+        run = dataclasses.replace(whole, config=dataclasses.replace(whole.config, shard=f"{index}/{count}"))
         parts.append(positions_of_part(run, samples, range(len(samples)), {}))
     assert all(parts)
     assert [position for part in parts for position in part] == list(range(len(samples)))

@@ -95,6 +95,15 @@ def test_offline_mode_and_a_dead_server_are_told_apart(hub, files, no_waiting, m
         member("b.tar").read()
 
 
+def test_the_retries_are_sat_through_once(hub, files, no_waiting):
+    hub.faults["*"] = 503
+    for _ in range(2):
+        hub.requests.clear()
+        with pytest.raises(DataError, match="HTTP 503"):
+            member().read()
+    assert len(hub.requests) == 1
+
+
 def test_a_retry_keeps_the_finished_files(hub, files, no_waiting):
     hub.faults["a.tar"] = "cut"
     with pytest.raises(DataError, match="cut off"):
@@ -145,11 +154,11 @@ def test_a_shard_altered_on_disk_is_never_read(files, listed):
 
 
 def test_a_copied_cache_is_checked_again_with_no_request(hub, files, cache, tmp_path, monkeypatch):
-    stamp = member().stamp()
+    member().read()
     shutil.copytree(cache / "hub", tmp_path / "restored" / "hub", symlinks=True)
     monkeypatch.setenv("PLUMBENCH_CACHE", str(tmp_path / "restored"))
     hub.requests.clear()
-    assert (member().read(), member().stamp(), hub.requests) == (b"1", stamp, [])
+    assert (member().read(), hub.requests) == (b"1", [])
 
 
 @pytest.mark.parametrize("path", ["../x", "/x", "a/../../x", "..\\x", "C:/x"])

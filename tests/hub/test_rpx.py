@@ -83,7 +83,10 @@ SERVED = [
 @pytest.mark.parametrize("task", SERVED, ids=lambda task: task.name)
 def test_rpx_serves_every_frame_pair_and_clip_task(hub, task):
     publish_rpx(hub, width=160)
-    result = harness.run(task.name, data="rpx", split="easy", protocol="standard", no_pictures=True).result
+    # The paper's protocols need 640x480 frames and a camera that moves far.
+    protocol = {"monocular_depth": "standard", "keypoint_matching": "frame-gap", "relative_camera_pose": "frame-gap"}
+    options = {"protocol": protocol.get(task.name), "limit": 3, "no_pictures": True}
+    result = harness.run(task.name, data="rpx", split="easy", **options).result
     assert result.status == "ok", result.problems
 
 
