@@ -75,6 +75,8 @@ class TaskSpec:
     perfect_output: Callable[[Any], Any] | None = None
     """From a truth to the raw output that earns the best score, for `plumbench check`. Default: the truth itself."""
     examples: Sequence[WorkedExample] = ()
+    examples_optional: bool = False
+    """For a format that need not hold hand calculations, such as YAML: `plumbench check` then only notes their lack."""
     rank_by: str = ""
     """The per-sample metric by which the worst samples are chosen. Default: the first, the primary if it is one."""
 
