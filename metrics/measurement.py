@@ -73,16 +73,15 @@ Figures = dict[str, Callable[[Errors], Any]]
 """By key. A set's figure is the mean of what is not NaN, so errors are over successes and rates over all samples."""
 
 
-def _error_figures(name: str) -> Figures:
+def _error_figures(name: str, means: dict[str, str]) -> Figures:
+    means = {"SuccessRate": "success", "avgMAE": "mae", **means}
     rates: Figures = {f"{name}<{k / 10}": functools.partial(_below, name.lower(), k / 10) for k in range(1, 11)}
-    means: Figures = {key: functools.partial(_value, key[3:].lower()) for key in ("avgMAE", f"avg{name}")}
-    return {"SuccessRate": functools.partial(_value, "success"), **means, **rates}
+    return {**{key: functools.partial(_value, field) for key, field in means.items()}, **rates}
 
 
-LENGTH_FIGURES: Figures = {**_error_figures("MRE"), "avgNMAE": functools.partial(_value, "nmae")}
+LENGTH_FIGURES: Figures = _error_figures("MRE", {"avgMRE": "mre", "avgNMAE": "nmae"})
 BOX_FIGURES: Figures = {
-    **_error_figures("MAE"),
-    **{name: functools.partial(_value, field) for name, field in _OVERLAPS.items()},
+    **_error_figures("MAE", _OVERLAPS),
     # MedVision writes ">" for "at least".
     **{f"{n}>{k / 10}": functools.partial(_at_least, f, k / 10) for n, f in _OVERLAPS.items() for k in range(5, 10)},
     **{f"Acc@IoU>={limit:.2f}": functools.partial(_at_least, "iou", limit) for limit in _IOU_LIMITS},

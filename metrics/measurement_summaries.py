@@ -45,7 +45,7 @@ def figures_of(entries: Sequence[Entry], published: bool = False) -> Summary:
     summary: Summary = {key: float(column.mean()) if column.size else None for key, column in defined.items()}
     if not published and len({entry.kind for entry in entries}) > 1:
         summary["avgMAE"] = None
-    return {**summary, "num_samples": len(entries)}
+    return {"num_samples": len(entries), **summary}
 
 
 def _weighted(groups: Sequence[Summary], zero_for_undefined: Sequence[str] = ()) -> Summary:

@@ -1,13 +1,14 @@
 """A user's own scans, from folder to report."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import nibabel
 import numpy as np
 import pytest
-from harness import run, sample_rows, write
+from harness import CHECKOUT, run, sample_rows, write
 from scans import SPACING, block, listed, picture_of, save_scan, scan_folder
 
 from plumbench import ConfigError, DataError, get_task_spec
@@ -31,8 +32,9 @@ def answering(text):
 @pytest.mark.parametrize("task", TASK_TYPES)
 def test_hand_calculations(task):
     spec = get_task_spec(task)
-    assert {key for key, *_ in expected_values(spec)} == {metric.key for metric in spec.make_scorer().metrics()}
-    assert score_example(spec, spec.examples[0]) == pytest.approx(spec.examples[0].expected)
+    assert {key for key, *_ in expected_values(spec)} == {metric.key for metric in spec.metrics}
+    for key, example, value in expected_values(spec):
+        assert score_example(spec, example)[key] == pytest.approx(value)
 
 
 def test_phantoms_measure_their_known_sizes():
@@ -263,6 +265,13 @@ def test_faulty_landmarks(points, cause):
     scan_folder()
     with pytest.raises(DataError, match=cause):
         run(LANDMARKS, data=write_landmarks(points, distances={"ab": ["a", "b"]}))
+
+
+def test_the_guides_files():
+    names, landmarks = re.findall(r"```json\n(.*?)```", (CHECKOUT / "docs/medical.md").read_text(), re.S)
+    write(f"{scan_folder()}/dataset.json", names), write("scans/landmarks.json", landmarks)
+    assert "the liver" in listed("MaskSize", "scans")[1][0].inputs["prompt"]
+    assert [*targets(LANDMARKS, "scans").values()] == [[16], pytest.approx([2 * np.degrees(np.arctan(1.5 / 8))])]
 
 
 def test_other_data_is_not_taken_for_scans():

@@ -288,3 +288,11 @@ def test_medvisions_own_tree():
             broken.append(task.name)
     assert (len(tasks), len(broken)) == (1253, 12)
     assert all(name.startswith("TotalSegmentator_MaskSize") for name in broken)
+
+
+def test_plumbench_check_passes_yaml_tasks():
+    colour_task()
+    finished = command(
+        "check", "--tasks-from=tasks", f"--tasks-from={CHECKOUT / 'examples/yaml'}", "colours", "*Task01*"
+    )
+    assert (finished.code, "Done: 2 of 2" in finished.output) == (0, True), finished.output

@@ -59,6 +59,8 @@ _EXAMPLES = {
         {"MAE": 2.0, "angle_MAE": 20.0, "MRE": 0.15, "nMAE": 0.02, "SuccessRate": 1.0}
         | {"MRE<0.1": 1 / 2, "MRE<0.2": 1 / 2, "MRE<0.3": 1.0, "MRE<1.0": 1.0},
     ),
+    "distance": _example("distance", [("distance", [40.0], "42")], {"MAE": 2.0, "MRE": 0.05, "MRE<0.1": 1.0}),
+    "angle": _example("angle", [("angle", [80.0], "60")], {"MAE": 20.0, "MRE": 0.25, "MRE<0.1": 0.0}),
     # 150 of 1200 is 0.125, and 100 of 400 is 0.25. The 2 of mm^2 is no value.
     AREA: _example(
         "two_areas",
@@ -67,6 +69,11 @@ _EXAMPLES = {
         | {"MRE<0.1": 0.0, "MRE<0.2": 1 / 2, "MRE<0.3": 1.0, "MRE<1.0": 1.0},
     ),
 }
+
+# One corner of four is off by a third of its value: 1/12.
+_PUBLISHED_BOX = WorkedExample(
+    "published", "<answer>0.25, 0.5, 0.5, 1</answer>", _EXAMPLES[BOX].truth[0], {"avgMRE": 1 / 12}, protocol=PUBLISHED
+)
 
 
 @functools.cache
@@ -83,6 +90,7 @@ def shared_fields(task_type: str, variant: Variant, listed: tuple[str, ...], onl
         "model_traits": MODEL_TRAITS,
         "baselines": baselines_for(_ABOUT[task_type][0]),
         "protocols": PROTOCOLS,
+        "examples": (_EXAMPLES[only or task_type], *[_PUBLISHED_BOX] * (task_type == BOX)),
         "options": options_for(task_type, variant),
     }
 
@@ -94,6 +102,5 @@ def built_in_task(task_type: str) -> MeasurementTask:
         selection=Selection(task_type),
         source=functools.partial(medical_source, Selection(task_type)),
         scorer=MeasurementScorer,
-        examples=(_EXAMPLES[task_type],),
         **shared_fields(task_type, Variant(), (), None),
     )

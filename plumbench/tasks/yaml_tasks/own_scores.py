@@ -23,6 +23,7 @@ from plumbench.tasks.yaml_tasks.functions import Hook
 @dataclass(frozen=True, kw_only=True, eq=False)
 class HookTask(TaskSpec):
     definition: Definition
+    examples_optional: bool = True
 
 
 def _aggregate(hook: Hook, results: Sequence[Any]) -> float | None:
