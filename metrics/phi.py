@@ -48,10 +48,20 @@ def _paired_error(z: Array) -> Array:
     return scatter(within_scene - within_scene.mean(axis=0))
 
 
-def _require_regular(error: Array) -> None:
-    spectrum = np.linalg.eigvalsh(error)
-    if spectrum[0] <= _ROUNDING * max(spectrum[-1], 1.0):
-        raise UndefinedError("there are too few scenes, or a metric is constant or follows from the others")
+def _is_regular(matrix: Array) -> bool:
+    spectrum = np.linalg.eigvalsh(matrix)
+    return bool(spectrum[0] > _ROUNDING * max(spectrum[-1], 1.0))
+
+
+def informative_metrics(z: Array) -> list[int]:
+    """Those whose change between phases is not 0 and does not follow from earlier ones. The others add nothing to Φ."""
+    scenes, phases, metrics = z.shape
+    kept: list[int] = []
+    if scenes * (phases - 1) > metrics:  # with fewer, some follow from others for lack of data alone
+        change = scatter(z - z.mean(axis=1, keepdims=True))
+        for index in range(metrics):
+            kept += [index] * _is_regular(change[np.ix_([*kept, index], [*kept, index])])
+    return kept or list(range(metrics))
 
 
 def f_tail(f_value: float, df1: float, df2: float) -> float:
@@ -82,7 +92,8 @@ def manova(effect: Array, error: Array, q: int, df2: float) -> dict[str, Any]:
     metrics = len(effect)
     wilks, pillai = 1.0, 0.0
     if np.trace(effect) > _NO_EFFECT:
-        _require_regular(error)
+        if not _is_regular(error):
+            raise UndefinedError("there are too few scenes, or they do not vary enough")
         wilks = min(1.0, math.exp(np.linalg.slogdet(error)[1] - np.linalg.slogdet(effect + error)[1]))
         pillai = float(np.trace(np.linalg.solve(effect + error, effect)))
     s, df1 = min(metrics, q), metrics * q

@@ -65,11 +65,13 @@ def jedi(cells: Cells) -> dict[str, Any]:
 
 def paired_phi(cells: Cells, reasons: Reasons) -> dict[str, Any]:
     z = cells.standardised()
+    z = z[..., (kept := phi.informative_metrics(z))]
     overall = phi.paired_phi(z)
     parts = reasons.attempt("phi.per_tier", cells.tier_parts, z)
     per_tier = {tier: reasons.attempt(f"phi.per_tier.{tier}", _tier_phi, part) for tier, part in (parts or {}).items()}
     return {
         **cells.heading(),
+        "redundant_metrics": [key for index, key in enumerate(cells.keys) if index not in kept],
         **overall,
         "phi_interpretation": phi.interpretation(overall["phi_wilks"]),
         "transitions": transitions(z, cells.phases, reasons),

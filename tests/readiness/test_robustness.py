@@ -234,6 +234,13 @@ def test_phi_ignores_a_metrics_unit_and_direction_and_each_scenes_level(seed, sc
     assert phi.paired_phi(phi.standardised(changed)) == pytest.approx(phi.paired_phi(phi.standardised(cube)))
 
 
+def test_redundant_metrics_leave_phi_as_it_is():
+    cube = np.array(CASES["paired_one_metric"]["input"]["cube"])
+    got = cube_readiness(cube * [1, -2, 0], ["hota", "mota", "idsw"])["phi"]
+    assert got["redundant_metrics"] == ["mota", "idsw"]
+    assert_matches(got, CASES["paired_one_metric"]["expected"])
+
+
 def test_a_singular_tier_effect_is_null_with_its_reason():
     given = CASES["summary_image_with_tiers"]["input"]
     got = cube_readiness(given["cube"][:6], given["metrics"], given["tiers"][:6])
