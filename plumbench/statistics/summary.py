@@ -57,7 +57,7 @@ def summarise(record: RunRecord, table: SampleTable, metrics: Sequence[Metric]) 
                 score.value, score.partial_value = None, score.value
                 score.reason = f"{record.counts.failed} of {record.counts.planned} samples failed or did not finish"
             elif score.value is None:
-                score.reason = "it is defined on no sample"
+                score.reason = "its samples leave it undefined or unbounded" if count else "it is defined on no sample"
             record.metrics[metric.key] = score
     if record.counts.failed or "scored" not in table.status:
         return

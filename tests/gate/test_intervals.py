@@ -84,6 +84,12 @@ def test_a_pool_that_is_undefined_on_a_part_has_no_interval_there():
     assert "undefined" in score.no_interval
 
 
+def test_a_null_score_says_whether_any_sample_had_a_part_in_it():
+    median = Metric(key="median", unit="m", better="lower", finish=lambda total: np.inf)
+    assert "unbounded" in scores([[1], [2]], median).record.metrics["median"].reason
+    assert "no sample" in scores([None, None], median).record.metrics["median"].reason
+
+
 def test_a_run_with_a_failed_sample_has_no_interval_slice_or_scene_score():
     record = scores([1, 2, np.nan], status=["scored", "scored", "failed"], tags={"phase": [*"xyy"]}).record
     score = record.metrics["loss"]
