@@ -14,20 +14,24 @@ from plumbench.contracts import Call, LoadContext
 from plumbench.errors import ModelError
 
 
+def apply_options(image_processor: Any, options: CheckpointOptions) -> None:
+    for name, value in options.processor_overrides().items():
+        # A processor that merges patches keeps its limits on the area under these two names.
+        edge = {"min_pixels": "shortest_edge", "max_pixels": "longest_edge"}.get(name)
+        if not hasattr(image_processor, "merge_size" if edge else name):
+            kind = type(image_processor).__name__
+            raise ModelError(f'--model-option: {kind} has no setting "{name}".', "Leave it out.")
+        setattr(image_processor.size if edge else image_processor, edge or name, value)
+
+
 def _load_processor(checkpoint: Checkpoint, options: CheckpointOptions) -> Any:
-    processor = AutoProcessor.from_pretrained(checkpoint.location, revision=checkpoint.commit)
+    processor = AutoProcessor.from_pretrained(checkpoint.location, revision=checkpoint.commit, trust_remote_code=False)
     if not getattr(processor, "chat_template", None) or not hasattr(processor, "image_processor"):
         raise ModelError(
             f'"{checkpoint.location}" has no processor with a chat template.',
             "Save the processor beside the weights, or wrap the model in a function (images, prompt) -> text.",
         )
-    pictures = processor.image_processor
-    for name, value in options.processor_overrides().items():
-        edge = {"min_pixels": "shortest_edge", "max_pixels": "longest_edge"}.get(name)
-        # A processor with merged patches keeps its limits on the area under these two names.
-        if not hasattr(pictures, "merge_size" if edge else name):
-            raise ModelError(f'--model-option: {type(pictures).__name__} has no setting "{name}".', "Leave it out.")
-        setattr(pictures.size if edge else pictures, edge or name, value)
+    apply_options(processor.image_processor, options)
     processor.tokenizer.padding_side = "left"  # so that every reply starts right after its own prompt
     processor.tokenizer.pad_token = processor.tokenizer.pad_token or processor.tokenizer.eos_token
     return processor

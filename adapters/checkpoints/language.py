@@ -55,7 +55,7 @@ def _rule_of(family: str, processor: Mapping[str, Any]) -> str:
     if family in ("Idefics3", "SmolVLM"):
         tile = processor["max_image_size"]["longest_edge"]
         return f"tiles:{tile}:{size['longest_edge']}" if processor["do_image_splitting"] else f"stretch:{tile}x{tile}"
-    if family == "Qwen2VL":
+    if family in ("Qwen2VL", "Qwen2_5_VL"):
         least = processor.get("min_pixels") or size["shortest_edge"]
         most = processor.get("max_pixels") or size["longest_edge"]
         return f"patches:{processor['patch_size'] * processor['merge_size']}:{least}:{most}"

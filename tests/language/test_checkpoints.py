@@ -8,7 +8,7 @@ from PIL import Image
 from questions import question_list, row
 
 from plumbench.adapters.catalog import recognise_model
-from plumbench.adapters.checkpoints.language import resize_rule
+from plumbench.adapters.checkpoints.language import CheckpointOptions, resize_rule
 from plumbench.adapters.resizing import resize_of
 from plumbench.contracts import Declaration, ModelSpec
 from plumbench.errors import ModelError
@@ -117,6 +117,13 @@ def test_rules_agree_with_the_real_processors(name, settings, measure, slack):
     for height, width in [(35, 50), (136, 47), (129, 500), (300, 300), (70, 42)]:
         seen = measure(processor, Image.new("RGB", (width, height)))
         assert resize(height, width).content_hw == pytest.approx(seen, abs=slack)
+
+
+def test_qwens_pixel_limit_reaches_its_processor():
+    from plumbench.adapters.language_checkpoint import apply_options
+
+    apply_options(processor := transformers.Qwen2VLImageProcessor(), CheckpointOptions(max_pixels=20_000))
+    assert _patched_size(processor, Image.new("RGB", (300, 300))) == (140, 140)
 
 
 def test_a_processor_that_crops_has_no_rule():
