@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from benchmarks.harness import real_data
-from plumbench.metrics.masks import runs_of_polygons, text_of_runs
+from plumbench.metrics.masks import masks_of_polygons, texts_of
 
 DETECTIONS = 100
 _VARIANTS = 3  # encoding half a million distinct masks would take longer than the benchmark
@@ -23,7 +23,7 @@ def _detections(image, objects, others, rng, masks):
         row = {"category_id": source["category_id"], "score": 0.5 * is_near}
         if masks:
             moved = [(np.reshape(polygon, (-1, 2)) + shift).ravel() for polygon in source["segmentation"]]
-            row["segmentation"] = {"size": size, "counts": text_of_runs(runs_of_polygons(moved, size), size)}
+            row["segmentation"] = {"size": size, "counts": texts_of(masks_of_polygons([moved], size))[0]}
         else:
             row["bbox"] = np.round([x + shift[0], y + shift[1], width, height], 2).tolist()
         rows.append(row)

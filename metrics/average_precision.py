@@ -83,8 +83,8 @@ def merge(parts: Sequence[Statistics]) -> Statistics:
     return [b"".join(detections), b"".join(objects), sorted(set().union(*names))]
 
 
-class _Sums(NamedTuple):
-    """Over classes, for each deletion."""
+class _Scores(NamedTuple):
+    """Of one class, for each deletion."""
 
     ap: Floats
     recall: Floats
@@ -102,8 +102,8 @@ def _rows_by_class(blobs: Sequence[bytes], width: int, keys: Ints) -> Iterator[t
         yield rows.take(chosen, axis=0), groups[chosen]
 
 
-def _by_class(parts: Sequence[Statistics], deleting: bool) -> Iterator[tuple[str, _Sums]]:
-    from plumbench.metrics.kernels.precision_curves import AP_LANES, LANES, add_class
+def _by_class(parts: Sequence[Statistics], deleting: bool) -> Iterator[tuple[str, _Scores]]:
+    from plumbench.metrics.kernels.precision_curves import average_precisions, recalls
 
     detections, objects, names_of_parts = zip(*parts, strict=True)
     names = sorted(set().union(*names_of_parts), key=_class_key)
@@ -112,23 +112,23 @@ def _by_class(parts: Sequence[Statistics], deleting: bool) -> Iterator[tuple[str
     keys, deletions = class_keys(names), len(parts) if deleting else 1
     by_class = zip(names, _rows_by_class(detections, 4, keys), _rows_by_class(objects, 2, keys), strict=True)
     for name, (found, groups), (true, true_groups) in by_class:
-        sizes = true[:, 1:] >> np.arange(0, AP_LANES, 10) & 1
+        sizes = true[:, 1:] >> np.array([0, 10, 20, 30]) & 1
         remaining = np.tile(sizes.sum(axis=0), (deletions, 1))
         if deleting:
             np.subtract.at(remaining, true_groups, sizes)
         else:
             groups = np.ones_like(groups)  # a group that no deletion names
         order = (-found[:, 1].view(np.float64)).argsort(kind="stable")
-        sums = _Sums(np.zeros((deletions, AP_LANES)), np.zeros((deletions, LANES)), remaining)
-        add_class(found[order, 2], found[order, 3], groups[order], remaining, sums.ap, sums.recall)
-        yield name, sums
+        hits, misses, groups = found[:, 2].take(order), found[:, 3].take(order), groups.take(order)
+        ap = average_precisions(hits, misses, groups, remaining)
+        yield name, _Scores(ap, recalls(hits, groups, remaining), remaining)
 
 
-def _figures(classes: Sequence[_Sums], deletions: int, keys: Sequence[str]) -> list[dict[str, Any]]:
+def _figures(classes: Sequence[_Scores], deletions: int, keys: Sequence[str]) -> list[dict[str, Any]]:
     if not classes:
         return [dict.fromkeys(keys) for _ in range(deletions)]
-    ap, recall = sum(sums.ap for sums in classes), sum(sums.recall for sums in classes)
-    present = np.sum([sums.objects > 0 for sums in classes], axis=0)
+    ap, recall = sum(scores.ap for scores in classes), sum(scores.recall for scores in classes)
+    present = np.sum([scores.objects > 0 for scores in classes], axis=0)
     columns = []
     for figure in map(FIGURES.__getitem__, keys):
         totals = np.asarray(recall if figure.is_recall else ap)[:, figure.lanes].mean(axis=1).tolist()
@@ -141,13 +141,13 @@ def finish(statistics: Statistics) -> dict[str, Any]:
     """The figures, each None where no class has a true object of its size, and a table under "per_class"."""
     classes = dict(sorted(_by_class([statistics], deleting=False), key=lambda item: item[0]))
     table = {
-        name: {**_figures([sums], 1, _PER_CLASS)[0], "objects": int(sums.objects[0, 0])}
-        for name, sums in classes.items()
-        if sums.objects[0, 0]
+        name: {**_figures([scores], 1, _PER_CLASS)[0], "objects": int(scores.objects[0, 0])}
+        for name, scores in classes.items()
+        if scores.objects[0, 0]
     }
     return {**_figures(list(classes.values()), 1, list(FIGURES))[0], "per_class": table}
 
 
 def leave_one_out(parts: Sequence[Statistics]) -> list[dict[str, Any]]:
     """The figures without each part in turn. Detections are ranked once for all deletions."""
-    return _figures([sums for _, sums in _by_class(parts, deleting=True)], len(parts), list(FIGURES))
+    return _figures([scores for _, scores in _by_class(parts, deleting=True)], len(parts), list(FIGURES))

@@ -1,7 +1,7 @@
 """Sets of masks that may overlap, kept as runs, and their other forms: label images, polygons and COCO's text."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from plumbench.metrics.boxes import compact_labels
 Ints = NDArray[np.int64]
 Size = tuple[int, int]
 FARTHEST_COORDINATE = 1e8
-MOST_CORNERS = 100_000
+MOST_CORNERS = 10_000
 
 
 class Masks(NamedTuple):
@@ -25,6 +25,10 @@ class Masks(NamedTuple):
     size: Size
 
 
+def _offsets(parts: Sequence[Sized]) -> Ints:
+    return np.fromiter(itertools.accumulate(map(len, parts), initial=0), np.int64, len(parts) + 1)
+
+
 def _masks(runs: Ints, offsets: Ints, size: Size) -> Masks:
     from plumbench.metrics.kernels.mask_overlaps import extents_of
 
@@ -32,8 +36,7 @@ def _masks(runs: Ints, offsets: Ints, size: Size) -> Masks:
 
 
 def masks_of_runs(parts: Sequence[Ints], size: Size) -> Masks:
-    offsets = np.array([0, *itertools.accumulate(map(len, parts))], np.int64)
-    return _masks(np.concatenate([np.empty((0, 2), np.int64), *parts]), offsets, size)
+    return _masks(np.concatenate([np.empty((0, 2), np.int64), *parts]), _offsets(parts), size)
 
 
 def masks_of_labels(label_image: NDArray[Any]) -> tuple[Ints, Masks]:
@@ -50,28 +53,27 @@ def masks_of_texts(texts: Sequence[str], size: Size) -> Masks:
     """From COCO's compressed `counts`. Raises `ValueError` for a text that does not cover the picture exactly."""
     from plumbench.metrics.kernels.mask_runs import runs_of_text
 
-    ends = np.fromiter(itertools.accumulate(map(len, texts)), np.int64, len(texts))
     characters = np.frombuffer("".join(texts).encode("ascii", errors="replace"), np.uint8)
-    runs, offsets, damaged = runs_of_text(characters, ends, size[0] * size[1])
+    runs, offsets, damaged = runs_of_text(characters, _offsets(texts)[1:], size[0] * size[1])
     if damaged >= 0:
         raise ValueError(f"the run lengths of mask {damaged + 1} do not add up to {size[0]} x {size[1]} pixels")
     return _masks(runs, offsets, size)
 
 
-def runs_of_polygons(polygons: Sequence[Sequence[float]], size: Size) -> Ints:
-    """The union of polygons [x, y, x, y, ...], filled as pycocotools fills them."""
-    from plumbench.metrics.kernels.mask_runs import runs_of_polygon, united
+def masks_of_polygons(objects: Sequence[Sequence[Sequence[float]]], size: Size) -> Masks:
+    """Each object is the union of its polygons [x, y, x, y, ...], filled as pycocotools fills them."""
+    from plumbench.metrics.kernels.mask_runs import runs_of_polygons
 
-    parts = []
-    for polygon in polygons:
-        xy = np.array(polygon, np.float64)
-        if len(xy) % 2 or len(xy) > 2 * MOST_CORNERS or not np.abs(xy).max(initial=0) < FARTHEST_COORDINATE:
-            raise ValueError(f"a polygon must be at most {MOST_CORNERS:,} pairs of x and y, in pixels")
-        parts.append(runs_of_polygon(xy, *size))
-    if len(parts) == 1:
-        return united(parts[0])
-    runs = np.concatenate([np.empty((0, 2), np.int64), *parts])
-    return united(runs[runs[:, 0].argsort()])
+    polygons = list(itertools.chain.from_iterable(objects))
+    xy = np.fromiter(itertools.chain.from_iterable(polygons), np.float64)
+    is_odd = any(len(polygon) % 2 or len(polygon) > 2 * MOST_CORNERS for polygon in polygons)
+    if is_odd or not np.abs(xy).max(initial=0) < FARTHEST_COORDINATE:
+        raise ValueError(f"a polygon must be at most {MOST_CORNERS:,} pairs of x and y, in pixels")
+    return _masks(*runs_of_polygons(xy, _offsets(polygons), _offsets(objects), *size), size)
+
+
+def runs_of(masks: Masks) -> list[Ints]:
+    return [masks.runs[start:stop] for start, stop in itertools.pairwise(masks.offsets.tolist())]
 
 
 def text_of_counts(counts: str | Sequence[int] | Ints) -> str:
@@ -81,16 +83,22 @@ def text_of_counts(counts: str | Sequence[int] | Ints) -> str:
     return counts if isinstance(counts, str) else text_of_lengths(np.array(counts, np.int64)).tobytes().decode()
 
 
-def text_of_runs(runs: Ints, size: Size) -> str:
-    lengths = np.diff(runs.ravel(), prepend=0, append=size[0] * size[1])
+def texts_of(masks: Masks) -> list[str]:
+    return [_text_of_runs(runs, masks.size) for runs in runs_of(masks)]
+
+
+def _text_of_runs(runs: Ints, size: Size) -> str:
+    from plumbench.metrics.kernels.mask_runs import united
+
+    lengths = np.diff(united(runs).ravel(), prepend=0, append=size[0] * size[1])
     return text_of_counts(lengths if lengths[-1] else lengths[:-1])
 
 
 def text_of_mask(mask: NDArray[np.bool_]) -> str:
-    from plumbench.metrics.kernels.mask_runs import runs_of_labels, united
+    from plumbench.metrics.kernels.mask_runs import runs_of_labels
 
     # Not a view as bytes: a boolean array made from raw memory can hold other values than 0 and 1.
-    return text_of_runs(united(runs_of_labels(mask.astype(np.uint8, order="C"), 1)[0]), mask.shape)
+    return _text_of_runs(runs_of_labels(mask.astype(np.uint8, order="C"), 1)[0], mask.shape)
 
 
 def label_image_of(masks: Masks, scores: NDArray[np.float64]) -> NDArray[np.int32]:

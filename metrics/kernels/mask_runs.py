@@ -146,7 +146,7 @@ def _fine_row_of_crossing(x1: int, y1: int, x2: int, y2: int, left: int) -> int:
 
 
 @kernel
-def runs_of_polygon(xy: NDArray[np.float64], height: int, width: int) -> Ints:
+def _runs_of_polygon(xy: NDArray[np.float64], height: int, width: int) -> Ints:
     """The pixels that pycocotools fills: down each column's centre line, every crossing of the outline toggles."""
     fine = (xy * _FINE + 0.5).astype(np.int64).reshape(-1, 2)
     columns = np.minimum(np.maximum((fine[:, 0] + _FINE // 2) // _FINE, 0), width)  # the first centre to the right
@@ -181,3 +181,20 @@ def united(runs: Ints) -> Ints:
             kept[count, 0], kept[count, 1] = start, stop
             count += 1
     return kept[:count]
+
+
+@kernel
+def runs_of_polygons(xy: NDArray[np.float64], starts: Ints, firsts: Ints, height: int, width: int) -> tuple[Ints, Ints]:
+    """Polygon p has the numbers from `starts[p]`, and mask k the polygons from `firsts[k]`."""
+    runs, offsets = np.empty((1024, 2), np.int64), np.zeros(len(firsts), np.int64)
+    for mask in range(len(firsts) - 1):
+        own = runs[:0]
+        for polygon in range(firsts[mask], firsts[mask + 1]):
+            own = np.concatenate((own, _runs_of_polygon(xy[starts[polygon] : starts[polygon + 1]], height, width)))
+        own = united(own[own[:, 0].argsort(kind="mergesort")] if firsts[mask + 1] - firsts[mask] > 1 else own)
+        offsets[mask + 1] = offsets[mask] + len(own)
+        while offsets[mask + 1] > len(runs):
+            runs = np.concatenate((runs, runs))
+        for run in range(len(own)):
+            runs[offsets[mask] + run, 0], runs[offsets[mask] + run, 1] = own[run, 0], own[run, 1]
+    return runs[: offsets[-1]], offsets

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plumbench.errors import PredictionError
-from plumbench.fixtures.coco_json import Segmentation, runs_of_segmentation
-from plumbench.metrics.masks import Masks, Size, label_image_of, masks_of_texts, text_of_mask, text_of_runs
+from plumbench.fixtures.coco_json import Segmentation, masks_of_segmentations
+from plumbench.metrics.masks import Masks, Size, label_image_of, masks_of_texts, text_of_mask, texts_of
 from plumbench.tasks.objects import outputs
 
 _CONTRACT = 'Return an (H, W) integer label image, or {"masks": (N, H, W) booleans, "scores": ..., "labels": ...}.'
+_RESIZED = "The prediction was resized to the picture, by nearest neighbour."
 _HIGHEST_LABEL = 2**31 - 1
 
 
@@ -32,7 +33,7 @@ def _array(value: Any, what: str) -> NDArray[Any]:
     return array
 
 
-def _fitted(image: NDArray[Any], size: Size, what: str) -> NDArray[Any]:
+def _fitted(image: NDArray[Any], size: Size, what: str, flags: list[str]) -> NDArray[Any]:
     """At the picture's size, by nearest neighbour."""
     got = f"Got {what} of shape {image.shape} for a picture of shape {size}."
     if image.ndim != 2 or not image.size:
@@ -43,10 +44,11 @@ def _fitted(image: NDArray[Any], size: Size, what: str) -> NDArray[Any]:
         raise PredictionError(got, "The axes look swapped: return (height, width).")
     from PIL import Image
 
+    flags[:] = dict.fromkeys([*flags, _RESIZED])
     return np.array(Image.fromarray(image).resize(size[::-1], Image.Resampling.NEAREST))
 
 
-def _of_label_image(output: Any, size: Size) -> dict[str, Any]:
+def _of_label_image(output: Any, size: Size, flags: list[str]) -> dict[str, Any]:
     labels = _array(output, "a label image")
     if labels.min(initial=0) < 0 or (
         not np.can_cast(labels.dtype, np.int32) and labels.max(initial=0) > _HIGHEST_LABEL
@@ -55,51 +57,46 @@ def _of_label_image(output: Any, size: Size) -> dict[str, Any]:
             f"The labels run from {labels.min()} to {labels.max()}.",
             f"Use 0 for the background, and 1 to {_HIGHEST_LABEL} for objects.",
         )
-    fitted = _fitted(labels.astype(np.int32, order="C", copy=False), size, "a label image")
-    return {"label_image": fitted, "resized": labels.shape != size}
+    return {"label_image": _fitted(labels.astype(np.int32, order="C", copy=False), size, "a label image", flags)}
 
 
-def _text(mask: Any, size: Size) -> tuple[str, bool]:
-    """One mask in any form, and whether it was resized."""
+def _text(mask: Any, size: Size, flags: list[str]) -> str:
     if isinstance(mask, Mapping):
         mask = {**mask, "counts": mask["counts"].decode()} if isinstance(mask.get("counts"), bytes) else mask
-        return text_of_runs(
-            runs_of_segmentation(msgspec.convert(mask.get("polygons", mask), Segmentation), size), size
-        ), False
+        segmentation = msgspec.convert(mask.get("polygons", mask), Segmentation)
+        return texts_of(masks_of_segmentations([segmentation], size))[0]
     binary = _array(mask, "a mask")
     if binary.dtype != bool and not 0 <= binary.min(initial=0) <= binary.max(initial=0) <= 1:
         raise PredictionError(f"A mask holds values from {binary.min()} to {binary.max()}.", _CONTRACT)
-    return text_of_mask(_fitted(binary.astype(bool, copy=False), size, "a mask")), binary.shape != size
+    return text_of_mask(_fitted(binary.astype(bool, copy=False), size, "a mask", flags))
 
 
-def _of_masks(output: Mapping[str, Any], size: Size) -> dict[str, Any]:
+def _of_masks(output: Mapping[str, Any], size: Size, flags: list[str]) -> dict[str, Any]:
     masks = output["masks"]
     if not (isinstance(masks, list | tuple) or np.ndim(masks)) or len(masks) > outputs.MOST_OBJECTS:
         raise PredictionError(f"Expected at most {outputs.MOST_OBJECTS:,} masks, got {masks!r:.100}.", _CONTRACT)
     if isinstance(masks, list) and set(map(type, masks)) == {str}:
         if not np.array_equal(output.get("size", ()), size):
             raise PredictionError(f"Got masks of size {output.get('size')} for a picture of shape {size}.")
-        texts, resized = masks, False
+        texts = masks
     else:
         try:
-            coded = [_text(mask, size) for mask in masks]
+            texts = [_text(mask, size, flags) for mask in masks]
         except ValueError as error:
             raise PredictionError(f"Cannot read the masks: {error}.") from error
-        texts, resized = [text for text, _ in coded], any(changed for _, changed in coded)
     scores, labels = output.get("scores"), output.get("labels")
     return {
         "masks": texts,
         "size": list(size),
         "scores": np.ones(len(texts)) if scores is None else outputs.as_scores(scores, len(texts)),
-        "resized": resized,
         **({} if labels is None else {"labels": outputs.as_labels(labels, len(texts))}),
     }
 
 
-def as_prediction(output: Any, size: Size, needs_label_image: bool) -> dict[str, Any]:
+def as_prediction(output: Any, size: Size, needs_label_image: bool, flags: list[str]) -> dict[str, Any]:
     if not isinstance(output, Mapping):
-        return _of_label_image(output, size)
-    prediction = _of_masks(outputs.require_keys(output, "masks"), size)
+        return _of_label_image(output, size, flags)
+    prediction = _of_masks(outputs.require_keys(output, "masks"), size, flags)
     return {**prediction, "label_image": painted(prediction)} if needs_label_image else prediction
 
 

@@ -26,7 +26,7 @@ from plumbench.fixtures.objects import Classes
 from plumbench.metrics.average_precision import Pairing, match
 from plumbench.metrics.coherence import geometric_coherence
 from plumbench.metrics.instances import instance_measures, mask_overlaps, miou_by_value
-from plumbench.metrics.masks import label_image_of, masks_of_labels, shared_pixels, text_of_runs
+from plumbench.metrics.masks import label_image_of, masks_of_labels, shared_pixels, texts_of
 from plumbench.metrics.stability import mask_stability
 from plumbench.tasks.drawing import picture_of
 from plumbench.tasks.objects import examples, keys, outputs
@@ -36,7 +36,6 @@ _ONE_CLASS = "object"
 _NO_LABELS = (
     "The masks have no labels, so they earn no AP by class. To score them as one class: --set=mask_classes=ignore"
 )
-_RESIZED = "The prediction was resized to the picture, by nearest neighbour."
 
 
 class SegmentationScorer(Scorer):
@@ -57,10 +56,10 @@ class SegmentationScorer(Scorer):
         is_label_image = isinstance(sample.truth, np.ndarray)
         size = sample.truth.shape if is_label_image else sample.truth["size"]
         outputs.require_picture_size(sample, size)
-        return as_prediction(output, size, is_label_image)
+        return as_prediction(output, size, is_label_image, sample.flags)
 
     def measure(self, prediction: Any, sample: Decoded) -> Values:
-        values: Values = {"flags": [_RESIZED] * prediction["resized"]}
+        values: Values = {"flags": []}
         truth = sample.truth
         if "masks" in prediction:
             found, scores = separate_masks(prediction), prediction["scores"]
@@ -103,8 +102,8 @@ def _perfect(truth: Any) -> Any:
     if isinstance(truth, np.ndarray):
         return truth
     masks, objects = truth["masks"], np.flatnonzero(~truth["crowd"])
-    texts = [text_of_runs(masks.runs[masks.offsets[k] : masks.offsets[k + 1]], masks.size) for k in objects]
-    return {"masks": texts, "size": masks.size, "labels": [truth["labels"][k] for k in objects]}
+    texts = texts_of(masks)
+    return {"masks": [texts[k] for k in objects], "size": masks.size, "labels": [truth["labels"][k] for k in objects]}
 
 
 def _stability(before: Scored, after: Scored) -> float | None:

@@ -1,0 +1,90 @@
+"""Small detection and segmentation sets, and scoring them with plumbench and with pycocotools."""
+
+import contextlib
+import copy
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+from harness import save_png
+
+from plumbench import Sample, get_task_spec
+from plumbench.metrics.average_precision import FIGURES
+from plumbench.runner.in_memory import score_outputs
+from plumbench.statistics.summary import point_scores
+
+SIZE = (40, 60)
+
+
+def scores_of(task, predictions, truths):
+    scorer = get_task_spec(task).make_scorer()
+    samples = [Sample(str(index), {}, truth) for index, truth in enumerate(truths)]
+    outputs = {sample.id: prediction for sample, prediction in zip(samples, predictions, strict=True)}
+    return point_scores(scorer.metrics(), score_outputs(scorer, samples, outputs))[0]
+
+
+def values(outcome):
+    assert outcome.result.status == "ok", (outcome.result.error, outcome.result.problems)
+    return {key: score.value for key, score in outcome.result.metrics.items()}
+
+
+def write_json(path, document):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(json.dumps(document))
+    return str(path)
+
+
+def rectangle(x, y, width, height):
+    return [[x, y, x + width, y, x + width, y + height, x, y + height]]
+
+
+def small_coco():
+    """Picture 1 has a cup and a bowl, picture 2 a cup, and picture 3 nothing."""
+    rows = [(1, 7, [5, 5, 10, 10]), (1, 9, [30, 10, 20, 20]), (2, 7, [20, 20, 10, 10])]
+    return {
+        "images": [{"id": id_, "file_name": f"{id_}.png", "height": SIZE[0], "width": SIZE[1]} for id_ in (1, 2, 3)],
+        "annotations": [
+            {"id": id_, "image_id": image, "category_id": category, "bbox": box, "segmentation": rectangle(*box)}
+            for id_, (image, category, box) in enumerate(rows, 1)
+        ],
+        "categories": [{"id": 7, "name": "coffee cup"}, {"id": 9, "name": "bowl"}],
+    }
+
+
+def perfect_results(document):
+    keys = ("image_id", "category_id", "bbox", "segmentation")
+    return [{**{key: row[key] for key in keys}, "score": 0.9} for row in document["annotations"]]
+
+
+def draw_pictures(document, folder, ids=(1, 2, 3)):
+    """Cups are red and bowls blue, so that `by_colour` is a perfect model."""
+    for id_ in ids:
+        rgb = np.zeros((*SIZE, 3), np.uint8)
+        for row in document["annotations"]:
+            x, y, width, height = row["bbox"]
+            rgb[y : y + height, x : x + width, 0 if row["category_id"] == 7 else 2] |= 255 * (row["image_id"] == id_)
+        save_png(Path(folder, f"{id_}.png"), rgb)
+
+
+def by_colour(rgb):
+    found = {
+        name: rgb[..., channel] > 0 for name, channel in (("coffee cup", 0), ("bowl", 2)) if rgb[..., channel].any()
+    }
+    boxes = [[x.min(), y.min(), x.max() + 1, y.max() + 1] for y, x in map(np.nonzero, found.values())]
+    return {"boxes": boxes, "masks": list(found.values()), "scores": [1.0] * len(found), "labels": list(found)}
+
+
+def pycocotools_figures(document, results, kind):
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        truth = COCO()
+        truth.dataset = {"info": {}, **copy.deepcopy(document)}
+        truth.createIndex()
+        evaluation = COCOeval(truth, truth.loadRes(copy.deepcopy(results)), kind)
+        evaluation.evaluate()
+        evaluation.accumulate()
+        evaluation.summarize()
+    return {key: None if value == -1 else value for key, value in zip(FIGURES, evaluation.stats, strict=True)}
