@@ -15,7 +15,9 @@ from plumbench.contracts import Call, LoadContext
 class DepthCheckpointPredictor(TorchPredictor):
     def __init__(self, checkpoint: Checkpoint, context: LoadContext) -> None:
         checkpoint.require_known_options("precision")
-        self._processor = AutoImageProcessor.from_pretrained(checkpoint.location, revision=checkpoint.commit)
+        self._processor = AutoImageProcessor.from_pretrained(
+            checkpoint.location, revision=checkpoint.commit, trust_remote_code=False
+        )
         network = checkpoint.load_network(AutoModelForDepthEstimation)
         super().__init__(network, context, checkpoint.options.get("precision"))
         self._wants_source_sizes = (

@@ -43,7 +43,7 @@ class Checkpoint:
     def load_network(self, auto_class: Any) -> Any:
         """In the checkpoint's own precision. Weights that are absent are an error, not a random start."""
         network, loading = auto_class.from_pretrained(
-            self.location, revision=self.commit, dtype="auto", output_loading_info=True
+            self.location, revision=self.commit, dtype="auto", output_loading_info=True, trust_remote_code=False
         )
         if missing := sorted(loading["missing_keys"]):
             raise ModelError(
