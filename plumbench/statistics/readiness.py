@@ -78,7 +78,8 @@ def _coherence(table: SampleTable) -> dict[str, Any]:
 
 
 def _cost(record: RunRecord, table: SampleTable, readiness: dict[str, Any], reasons: Reasons) -> dict[str, Any]:
-    measured = record.model_facts.pop("cost", None)
+    # A merged run starts as a copy of its first part, whose cost has moved into its readiness already.
+    measured = record.model_facts.pop("cost", None) or record.readiness.get("compute_cost")
     timings_ms = _defined(_column(table, "latency_ms"))
     if measured is None or not timings_ms.size:
         raise UndefinedError("no call of a model was timed")

@@ -52,6 +52,13 @@ def test_the_first_batch_is_left_out_of_the_timings():
     assert (cost["mean_ms"], cost["contended"]) == (15, True)
 
 
+def test_a_finished_record_keeps_its_cost_when_it_is_judged_again_as_in_a_merge():
+    rgbd_folder()
+    record, before, paths = depth_run(oracle)
+    table, scorer = SampleTable.read(paths["samples.parquet"]), get_task_spec("monocular_depth").make_scorer()
+    assert readiness_of(record, table, scorer)["compute_cost"] == before["compute_cost"]
+
+
 def test_a_networks_cost_is_counted_once_whatever_its_nesting():
     torch = pytest.importorskip("torch")
     rgbd_folder(frames=3)
