@@ -1,6 +1,7 @@
 """The `plumbench` command."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
@@ -30,7 +31,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parsed.parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     parsed.unknown = unknown
     try:
-        return int(parsed.main(parsed))
+        status = int(parsed.main(parsed))
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # as in `plumbench list | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except PlumbenchError as error:
         print(f"{type(error).__name__}: {error}", file=sys.stderr)
         return USAGE_ERROR
