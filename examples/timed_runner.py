@@ -5,7 +5,7 @@ import time
 
 from plumbench import register_task, unregister_task
 
-original = unregister_task("monocular_depth")
+original = unregister_task("relative_camera_pose")
 
 
 def timed(config):

@@ -122,17 +122,18 @@ def test_an_installed_package_offers_its_tasks_through_an_entry_point(bottles):
 
 
 def test_metrics_are_added_to_a_built_in_task():
-    def nearer(pred_m, true_m):
-        return (pred_m < true_m).sum(), (true_m > 0).sum()
+    def sideways(pred, true):
+        return pred[0, 3], true[0, 3]
 
-    register_metric("monocular_depth", Metric(lambda pred, true: pred.max(), key="far", unit="m", better="lower"))
-    register_metric("monocular_depth", Metric(nearer, finish=lambda n: n[0] / n[1], unit="share", better="lower"))
-    outcome = run("monocular_depth", model="constant", limit=5)
-    assert [row["far"] for row in sample_rows(outcome)] == [1.5] * 5
-    assert 0 < outcome.result.metrics["nearer"].value < 1
-    for key in ("absrel", "nearer"):
+    task = "relative_camera_pose"
+    register_metric(task, Metric(lambda pred, true: pred[1, 1], key="upright", unit="", better="higher"))
+    register_metric(task, Metric(sideways, finish=lambda sums: sums[0] / sums[1], unit="ratio", better="higher"))
+    outcome = run(task, limit=5)
+    assert [row["upright"] for row in sample_rows(outcome)] == [1] * 5
+    assert 0.4 < outcome.result.metrics["sideways"].value < 0.8  # the baseline guesses 9 cm, of 12 to 18
+    for key in ("auc_5deg", "sideways"):
         with pytest.raises(ConfigError, match=f'already has a metric "{key}"'):
-            register_metric("monocular_depth", Metric(nearer, key=key, unit="", better="lower"))
+            register_metric(task, Metric(sideways, key=key, unit="", better="lower"))
 
 
 def test_metrics_in_tasks_from_reach_a_run_from_python():
