@@ -109,13 +109,13 @@ def test_a_list_as_editors_save_it_gives_the_same_result():
     assert run(path).result.metrics["bbox_mean_iou"].count == 4
 
 
-@pytest.mark.parametrize(("name", "count"), [("vqa", 108), ("vqa_in_context", 72)])
-def test_the_demo_questions_can_be_answered_perfectly(name, count):
+@pytest.mark.parametrize(("name", "types"), [("vqa", 3), ("vqa_in_context", 1)])
+def test_the_demo_questions_can_be_answered_perfectly(name, types):
     task = plumbench.get_task_spec(name)
     scorer = task.make_scorer()
     samples = list(scorer.samples(task.source(DataSpec("demo", "demo")).open(DataRequest(name, frozenset()))))
     table = score_outputs(scorer, samples, {sample.id: scorer.perfect_output(Decoded(sample)) for sample in samples})
-    assert len(samples) == count
+    assert len({(sample.tags["scene"], sample.tags["question_type"]) for sample in samples}) == 12 * types
     assert np.nanmin(table.values["bbox_mean_iou"]) == pytest.approx(1)
     panels = scorer.draw({"text": RIGHT}, Decoded(samples[0]))
     assert [panel.title for panel in panels if panel.image is not None][-1] == "Target"
