@@ -1,0 +1,44 @@
+"""Segmenters: SegFormer and its kin for classes, and MaskFormer and Mask2Former for objects or classes."""
+
+import re
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from plumbench.contracts import Declaration, LoadContext, Predictor
+from plumbench.errors import ModelError
+
+if TYPE_CHECKING:
+    from plumbench.adapters.loaders.pretrained import Checkpoint
+
+_SEMANTIC = "semantic_segmentation"
+_UNIVERSAL = ("Mask2FormerForUniversalSegmentation", "MaskFormerForInstanceSegmentation")
+
+
+def _kinds(config: Mapping[str, Any]) -> tuple[str, ...]:
+    """The first is the default."""
+    names = config.get("architectures") or ()
+    if any(name in _UNIVERSAL for name in names):
+        return "segmentation", _SEMANTIC
+    return (_SEMANTIC,) if any(name.endswith("ForSemanticSegmentation") for name in names) else ()
+
+
+def declare(config: Mapping[str, Any]) -> Declaration | None:
+    return Declaration(kinds[0], batched=True) if (kinds := _kinds(config)) else None
+
+
+def traits(checkpoint: "Checkpoint") -> dict[str, Any]:
+    """Its numbers mean what its own training data meant, so classes are matched by name where it has names."""
+    names = checkpoint.config.get("id2label") or {}
+    is_named = not all(re.fullmatch(r"LABEL_\d+", name) for name in names.values())
+    return {"class_names": names} if is_named and (checkpoint.kind or _kinds(checkpoint.config)[0]) == _SEMANTIC else {}
+
+
+def load(checkpoint: "Checkpoint", context: LoadContext) -> Predictor:
+    from plumbench.adapters.segmentation_checkpoint import InstancePredictor, SemanticPredictor
+
+    kinds = _kinds(checkpoint.config)
+    if (kind := checkpoint.kind or kinds[0]) not in kinds:
+        raise ModelError(f'"{checkpoint.location}" cannot serve as "{kind}".', f"It serves: {', '.join(kinds)}.")
+    if kind == _SEMANTIC:
+        return SemanticPredictor(checkpoint, context, is_universal=len(kinds) > 1)
+    return InstancePredictor(checkpoint, context)

@@ -1,0 +1,131 @@
+"""Running transformers detectors."""
+
+import functools
+import itertools
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any
+
+import msgspec
+import torch
+from transformers import (
+    AutoImageProcessor,
+    AutoModelForObjectDetection,
+    AutoModelForZeroShotObjectDetection,
+    AutoProcessor,
+)
+
+from plumbench.adapters.detections import DetectorOptions, best_detections, parse_options
+from plumbench.adapters.loaders.pretrained import Checkpoint
+from plumbench.adapters.vision_checkpoint import VisionPredictor
+from plumbench.contracts import Call, LoadContext
+
+Found = Mapping[str, torch.Tensor]
+_KEEP_ALL = -1.0
+
+
+class _Options(DetectorOptions):
+    precision: str | None = None
+
+
+class _ZeroShotOptions(_Options):
+    template: Annotated[str, msgspec.Meta(pattern=r"\{\}")] | None = None
+
+
+def _answer(found: Found, names: Mapping[int, str], options: DetectorOptions) -> dict[str, Any]:
+    boxes, scores, labels = (found[key].cpu().numpy() for key in ("boxes", "scores", "labels"))
+    return best_detections(boxes, scores, labels, names, options)
+
+
+class FixedClassPredictor(VisionPredictor):
+    def __init__(self, checkpoint: Checkpoint, context: LoadContext) -> None:
+        self._options = parse_options(checkpoint.options, _Options)
+        super().__init__(checkpoint, context, AutoModelForObjectDetection, AutoImageProcessor)
+
+    def forward(self, calls: Sequence[Call]) -> Sequence[Any]:
+        results = self.processor.post_process_object_detection(
+            self.outputs(calls), threshold=_KEEP_ALL, target_sizes=self.sizes(calls)
+        )
+        return [_answer(found, self.torch_module.config.id2label, self._options) for found in results]
+
+
+class _ZeroShotPredictor(VisionPredictor):
+    """The second input is a vocabulary or, for grounding, one expression."""
+
+    default_template = "{}"
+
+    def __init__(self, checkpoint: Checkpoint, context: LoadContext) -> None:
+        self._options = parse_options(checkpoint.options, _ZeroShotOptions)
+        super().__init__(checkpoint, context, AutoModelForZeroShotObjectDetection, AutoProcessor)
+
+    @abstractmethod
+    def find(self, calls: Sequence[Call], queries: tuple[str, ...]) -> Sequence[Found]:
+        """Labels are positions in `queries`."""
+
+    def forward(self, calls: Sequence[Call]) -> Sequence[Any]:
+        answers: list[Any] = []
+        # Only equal texts share a batch: shorter lists would be padded with blank queries, which can win a box.
+        for text, alike in itertools.groupby(calls, lambda call: list(call.inputs.values())[1]):
+            is_expression = isinstance(text, str)
+            names = [text] if is_expression else list(text)
+            template = self._options.template or ("{}" if is_expression else self.default_template)
+            queries = tuple(template.replace("{}", name.replace("_", " ")) for name in names)
+            answers += [_answer(found, dict(enumerate(names)), self._options) for found in self.find([*alike], queries)]
+        return answers
+
+
+class OwlPredictor(_ZeroShotPredictor):
+    default_template = "a photo of a {}"
+
+    def find(self, calls: Sequence[Call], queries: tuple[str, ...]) -> Sequence[Found]:
+        length = self.torch_module.config.text_config.max_position_embeddings
+        text = self.processor.tokenizer(
+            list(queries), padding="max_length", truncation=True, max_length=length, return_tensors="pt"
+        )
+        outputs = self.outputs(
+            calls, **{key: text[key].repeat(len(calls), 1) for key in ("input_ids", "attention_mask")}
+        )
+        results: Sequence[Found] = self.image_processor.post_process_object_detection(
+            outputs, threshold=_KEEP_ALL, target_sizes=self.sizes(calls)
+        )
+        return results
+
+
+class GroundingDinoPredictor(_ZeroShotPredictor):
+    """It scores the tokens of one caption, "cat. dog.". A query's score is the mean over its own tokens.
+
+    The library's labels are instead decoded from tokens, and can be a fragment or a blend of the queries.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, context: LoadContext) -> None:
+        super().__init__(checkpoint, context)
+        self._captions = functools.lru_cache(1)(lambda queries: list(self._split(queries)))
+
+    def _split(self, queries: tuple[str, ...]) -> Iterator[tuple[list[int], dict[int, slice]]]:
+        """As many captions as the queries need: the tokens of each, and where its queries stand."""
+        tokenizer, room = self.processor.tokenizer, self.torch_module.config.max_text_len
+        stop = tokenizer.convert_tokens_to_ids(".")
+        tokens, spans = [tokenizer.cls_token_id], dict[int, slice]()
+        for index, query in enumerate(queries):
+            words = query.lower().replace(".", " ").replace("?", " ")  # both marks end a phrase
+            own = tokenizer.encode(words, add_special_tokens=False)[: room - 3] or [tokenizer.unk_token_id]
+            if len(tokens) + len(own) + 2 > room:
+                yield [*tokens, tokenizer.sep_token_id], spans
+                tokens, spans = tokens[:1], {}
+            spans[index] = slice(len(tokens), len(tokens) + len(own))
+            tokens += [*own, stop]
+        yield [*tokens, tokenizer.sep_token_id], spans
+
+    def find(self, calls: Sequence[Call], queries: tuple[str, ...]) -> Sequence[Found]:
+        parts = []
+        for tokens, spans in self._captions(queries):
+            outputs = self.outputs(calls, input_ids=torch.tensor([tokens] * len(calls)))
+            chances = outputs.logits.sigmoid()
+            scores, best = torch.stack([chances[..., span].mean(-1) for span in spans.values()], -1).max(-1)
+            centres, sides = outputs.pred_boxes.split(2, -1)
+            parts.append((torch.cat([centres - sides / 2, centres + sides / 2], -1), scores, best + min(spans)))
+        boxes, scores, labels = (torch.cat(column, 1) for column in zip(*parts, strict=True))
+        return [
+            {"boxes": boxes[n] * boxes.new_tensor(size[::-1] * 2), "scores": scores[n], "labels": labels[n]}
+            for n, size in enumerate(self.sizes(calls))
+        ]

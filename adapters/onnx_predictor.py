@@ -1,0 +1,114 @@
+"""Running an ONNX graph for depth, segmentation or detection, one picture a call."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plumbench.adapters.detections import best_detections, parse_options, require_finite
+from plumbench.adapters.onnx_heads import HEADS, Setting
+from plumbench.adapters.onnx_inputs import OnnxOptions, Placement, Preprocessing
+from plumbench.contracts import Call, Declaration, LoadContext, Predictor
+from plumbench.errors import ConfigError, ModelError, PredictionError, import_extra, suggest
+from plumbench.fixtures.class_lists import numbered_classes
+
+KINDS = ("image_depth", "semantic_segmentation", "segmentation", "detection")
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+
+
+def _session(path: Path, device: str) -> Any:
+    runtime = import_extra("onnxruntime", "onnx")
+    family, _, index = device.partition(":")
+    on_gpu = family in ("auto", "cuda") and _CUDA in runtime.get_available_providers()
+    settings = runtime.SessionOptions()
+    # Spinning between calls would take the cores from the threads that decode and score.
+    settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    providers = [(_CUDA, {"device_id": index or "0"}), _CPU] if on_gpu else [_CPU]
+    try:
+        session = runtime.InferenceSession(str(path), settings, providers=providers)
+    except Exception as error:  # its error classes have no common base
+        raise ModelError(f'onnxruntime cannot load "{path}": {error}', "Export or download the file again.") from error
+    # It falls back to the CPU with no more than a warning.
+    if family not in ("auto", "cpu") and _CUDA not in session.get_providers():
+        raise ConfigError(
+            f"--device={device}: onnxruntime has no such device here.", "Use cpu, or install onnxruntime-gpu for CUDA."
+        )
+    return session
+
+
+def _output_names(session: Any, declared: str | list[str] | None, usual: Sequence[str]) -> list[str]:
+    present = [output.name for output in session.get_outputs()]
+    names = [name.strip() for name in declared.split(",")] if isinstance(declared, str) else declared
+    names = names or (present if len(present) == len(usual) == 1 else list(usual))
+    if len(names) != len(usual) or not set(names) <= set(present):
+        raise ModelError(
+            f"Expected outputs for {', '.join(usual)}; the graph has {', '.join(present)}.",
+            "Name them in that order, with --model-option=outputs=NAME,...",
+        )
+    return names
+
+
+class OnnxPredictor(Predictor):
+    def __init__(self, path: Path, declaration: Declaration, options: Mapping[str, Any], context: LoadContext) -> None:
+        self._kind, self._options = str(declaration.kind), parse_options(options, OnnxOptions)
+        if self._kind not in KINDS:
+            raise ModelError(f'An ONNX file cannot serve as "{self._kind}".', suggest(self._kind, KINDS))
+        usual: Sequence[str] = ("predicted_depth",) if self._kind == "image_depth" else ("logits",)
+        if self._kind == "detection":
+            try:
+                self._head, usual = HEADS[self._options.head or ""]
+                self._names = numbered_classes(declaration.traits.get("class_names"))
+            except (KeyError, ValueError) as error:
+                raise ModelError(
+                    "An ONNX detector must declare its head, and its class_names as a list.",
+                    f"""Pass --model-option='class_names=["cat", ...]' and --model-option=head={"|".join(HEADS)}.""",
+                ) from error
+        self._session = _session(path, context.device)
+        self._prepare = Preprocessing(self._session.get_inputs(), self._options)
+        self._outputs = _output_names(self._session, self._options.outputs, usual)
+
+    def predict(self, calls: Sequence[Call]) -> Sequence[Any]:
+        return [self._predict(next(iter(call.inputs.values()))) for call in calls]
+
+    def _predict(self, rgb: NDArray[np.uint8]) -> Any:
+        pixels, place = self._prepare(rgb)
+        outputs = self._session.run(self._outputs, {self._prepare.name: pixels})
+        if self._kind != "image_depth":  # depth may be infinite where there is no truth
+            for name, output in zip(self._outputs, outputs, strict=True):
+                require_finite(name, np.isfinite(output).all())
+        try:
+            if self._kind != "detection":
+                return self._map(outputs[0], place)
+            boxes, scores, labels = self._head(Setting(place.canvas, len(self._names), self._options), *outputs)
+        except ValueError as error:
+            raise PredictionError(
+                f"The graph's output does not fit its declaration: {error}.",
+                "Check kind and outputs and, for a detector, head and class_names.",
+            ) from error
+        return best_detections(place.boxes_back(boxes), scores, labels, self._names, self._options)
+
+    def _map(self, output: NDArray[Any], place: Placement) -> NDArray[Any]:
+        has_logits = self._kind == "semantic_segmentation" and output.dtype.kind == "f"
+        if output.ndim < 2 or (output.ndim > 3 and output.shape[:-3] != (1,)):
+            raise ValueError(f"expected maps of one picture, got shape {output.shape}")
+        planes = output.reshape((1, 1, *output.shape)[-3:])
+        if not self._prepare.channels_first and (len(planes) > 1 or output.ndim == 4):
+            planes = np.moveaxis(planes, -1, 0)
+        if (len(planes) > 1) != has_logits or (self._kind == "segmentation" and output.dtype.kind == "f"):
+            wanted = {"image_depth": "one map", "segmentation": "one map of integer labels"}
+            expected = wanted.get(self._kind, "one map of integer classes, or logits for two classes or more")
+            raise ValueError(f"expected {expected}, got shape {output.shape} of {output.dtype}")
+        if not has_logits:
+            return place.map_back(planes[0])
+        # Class by class, as the logits of 150 classes at full size would take gigabytes.
+        best, classes = np.full(place.picture, -np.inf, np.float32), np.zeros(place.picture, np.int32)
+        for number, logits in enumerate(map(place.map_back, planes)):
+            classes[logits > best] = number
+            np.maximum(best, logits, out=best)
+        return classes
+
+    def facts(self) -> dict[str, Any]:
+        provider = self._session.get_providers()[0]
+        return {"device": "cuda" if provider == _CUDA else "cpu", "provider": provider, "batch_size": 1}

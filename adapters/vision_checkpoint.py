@@ -1,0 +1,46 @@
+"""Running a transformers network on pictures, with that library's own preprocessing."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from plumbench.adapters.detections import require_finite
+from plumbench.adapters.loaders.pretrained import Checkpoint
+from plumbench.adapters.torch_module import TorchPredictor
+from plumbench.contracts import Call, LoadContext
+
+_ANSWERS = {"logits", "pred_boxes", "class_queries_logits", "masks_queries_logits"}
+
+
+class VisionPredictor(TorchPredictor):
+    def __init__(self, checkpoint: Checkpoint, context: LoadContext, auto_network: Any, auto_processor: Any) -> None:
+        self.processor = auto_processor.from_pretrained(checkpoint.location, revision=checkpoint.commit)
+        network = checkpoint.load_network(auto_network)
+        super().__init__(network, context, checkpoint.options.get("precision"))
+        self.image_processor = getattr(self.processor, "image_processor", self.processor)
+        # Post-processing stretches the answer over the whole picture, so a crop would shift every pixel of it.
+        crops = getattr(self.image_processor, "do_center_crop", False)
+        self._whole = {"do_center_crop": False, "size": dict(self.image_processor.crop_size)} if crops else {}
+
+    @staticmethod
+    def sizes(calls: Sequence[Call]) -> list[tuple[int, int]]:
+        return [call.inputs["rgb"].shape[:2] for call in calls]
+
+    def outputs(self, calls: Sequence[Call], **text: torch.Tensor) -> Any:
+        """The network's outputs, in full precision."""
+        # On the device and channels first, so that resizing runs there, and a picture 3 pixels high is not misread.
+        pictures = [torch.from_numpy(call.inputs["rgb"]).to(self.device).permute(2, 0, 1) for call in calls]
+        prepared = self.image_processor(
+            pictures, return_tensors="pt", input_data_format="channels_first", **self._whole
+        )
+        inputs = {
+            name: value.to(self.device, self.dtype if value.is_floating_point() else None)
+            for name, value in {**prepared, **text}.items()
+            if isinstance(value, torch.Tensor)
+        }
+        outputs = self.torch_module(**inputs)
+        for name in _ANSWERS & outputs.keys():
+            outputs[name] = outputs[name].float()
+            require_finite(name, not outputs[name].isnan().any())  # minus infinity marks padding
+        return outputs

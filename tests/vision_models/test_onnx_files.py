@@ -1,0 +1,155 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import CHECKOUT, rgbd_folder, run, write
+
+from plumbench import ConfigError, ModelError, PredictionError
+from plumbench.adapters.catalog import recognise_model
+from plumbench.contracts import Call, LoadContext, ModelSpec
+
+onnx = pytest.importorskip("onnx")
+pytest.importorskip("onnxruntime")
+make_node = onnx.helper.make_node
+
+RGB = np.random.default_rng(0).integers(0, 256, (20, 40, 3), dtype=np.uint8)
+ANY_SIZE = ("batch", 3, "height", "width")
+
+
+def save_graph(nodes, constants=None, outputs=("y",), shape=ANY_SIZE, dtype=onnx.TensorProto.FLOAT, **saving):
+    graph = onnx.helper.make_graph(
+        nodes,
+        "test",
+        [onnx.helper.make_tensor_value_info("x", dtype, shape)],
+        [onnx.helper.make_empty_tensor_value_info(name) for name in outputs],
+        [onnx.numpy_helper.from_array(np.asarray(value), name) for name, value in (constants or {}).items()],
+    )
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)], ir_version=9)
+    onnx.save(model, "model.onnx", **saving)
+
+
+def save_mixer(weights, shape=ANY_SIZE, **saving):
+    """Each output channel is a weighted sum of the input's."""
+    kernel = np.float32(weights).reshape(-1, 3, 1, 1)
+    save_graph([make_node("Conv", ["x", "w"], ["y"])], {"w": kernel}, shape=shape, **saving)
+
+
+def save_constant(shape=(1, 3, 80, 80), **outputs):
+    nodes = [make_node("Identity", [f"{name}_value"], [name]) for name in outputs]
+    save_graph(nodes, {f"{name}_value": np.float32(value) for name, value in outputs.items()}, outputs, shape)
+
+
+def predict(kind, rgb=RGB, device="auto", class_names=None, **options):
+    spec = ModelSpec("model", "model.onnx", options=options, declared={"kind": kind, "class_names": class_names})
+    return recognise_model(spec).load(LoadContext(device)).predict([Call("a", {"rgb": rgb})])[0]
+
+
+def test_a_depth_file_is_scored_and_reused_until_its_external_weights_change():
+    def score(metres_at_255):
+        Path("weights.bin").unlink(missing_ok=True)
+        save_mixer([metres_at_255, 0, 0], save_as_external_data=True, location="weights.bin", size_threshold=0)
+        options = {"data": "data", "depth_scale": 1000, "model_option": {"normalize": "unit"}}
+        result = run("monocular_depth", model="model.onnx", **options).result
+        return round(result.metrics["absrel"].value, 5), result.counts.reused
+
+    rgbd_folder()
+    assert [score(5.1), score(5.1), score(10.2)] == [(0, 0), (0, 6), (1, 0)]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"normalize": "raw"}, RGB[..., 0]),
+        ({"normalize": "signed"}, RGB[..., 0] / 127.5 - 1),
+        ({"normalize": "imagenet"}, (RGB[..., 0] / 255 - 0.485) / 0.229),
+        ({"mean": [0.1, 0.2, 0.3], "std": [1, 1, 0.5], "channels": "bgr"}, (RGB[..., 2] / 255 - 0.3) / 0.5),
+    ],
+)
+def test_pixels_are_scaled_as_declared(options, expected):
+    save_mixer([1, 0, 0])
+    np.testing.assert_allclose(predict("image_depth", **options), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("resize", ["stretch", "letterbox"])
+def test_logits_come_back_on_the_pixels_of_the_picture(resize):
+    save_mixer(np.eye(3), shape=(1, 3, 80, 80))
+    classes = np.array([[0, 1, 2, 0], [2, 0, 1, 1]]).repeat(10, 0).repeat(10, 1)
+    rgb = np.uint8(255 * np.eye(3)[classes])
+    assert (predict("semantic_segmentation", rgb, normalize="unit", resize=resize) == classes).all()
+
+
+@pytest.mark.parametrize("kind", ["segmentation", "semantic_segmentation"])
+def test_a_graph_of_bytes_with_channels_last_gives_labels(kind):
+    nodes = [make_node("Cast", ["x"], ["f"], to=onnx.TensorProto.FLOAT), make_node("ArgMax", ["f"], ["y"], axis=3)]
+    save_graph(nodes, shape=(1, "h", "w", 3), dtype=onnx.TensorProto.UINT8)
+    assert (predict(kind) == RGB.argmax(-1)).all()
+
+
+# The 20 x 40 picture lies in rows 20 to 60 of the 80 x 80 input, at twice its size.
+BOX, CENTRED = [10, 30, 50, 50], [30, 40, 40, 20]
+HEADS = {
+    "boxes": {"labels": [1], "boxes": [BOX], "scores": [0.75]},
+    "rows": {"y": [[[*BOX, 0.75, 1], [0] * 6]]},
+    "yolo": {"y": [np.transpose([[31, 40, 40, 20, 0, 0.7], [*CENTRED, 0.1, 0.75]])]},
+    "detr": {"logits": [[np.log([1, 6, 1])]], "pred_boxes": [[np.divide(CENTRED, 80)]]},
+    "detr_sigmoid": {"logits": [[np.log([0.01, 3])]], "pred_boxes": [[np.divide(CENTRED, 80)]]},
+}
+DETECTOR = {"normalize": "unit", "resize": "letterbox", "class_names": ["cat", "dog"], "threshold": 0.1}
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_each_head_gives_boxes_in_the_picture(head):
+    save_constant(**HEADS[head])
+    found = predict("detection", head=head, **DETECTOR)
+    assert (found["labels"], found["scores"].tolist()) == (["dog"], [pytest.approx(0.75)])
+    np.testing.assert_allclose(found["boxes"], [[5, 5, 25, 15]], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "options", "message"),
+    [
+        ({"y": [[[*BOX, np.nan, 1]]]}, {"head": "rows"}, "NaN"),
+        ({"y": [[[*BOX, 0.9, 2]]]}, {"head": "rows"}, "class 2, but it has 2 class names"),
+        (HEADS["detr_sigmoid"], {"head": "detr"}, r"shape \(N, 3\), got \(1, 2\)"),
+        (HEADS["boxes"], {"head": "boxes", "outputs": "boxes,labels,scores"}, "another order"),
+    ],
+)
+def test_a_detector_that_belies_its_declaration_fails(outputs, options, message):
+    save_constant(**outputs)
+    with pytest.raises(PredictionError, match=message):
+        predict("detection", **options, **DETECTOR)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "error", "message"),
+    [
+        ("image_depth", {"normalize": None}, ModelError, "how its pixels are scaled"),
+        ("image_depth", {"mean": [0.5] * 3}, ModelError, "either normalize, or both"),
+        ("image_depth", {"mean": [123.7, 116.3, 103.5]}, ModelError, r"<= 1\.0 - at `\$\.mean"),
+        ("image_depth", {"normalise": "unit"}, ModelError, 'Did you mean "normalize"'),
+        ("image_depth", {"size": [32, 16]}, ModelError, r"the graph takes \(16, 32\)"),
+        ("image_depth", {"outputs": "depth"}, ModelError, "the graph has y"),
+        ("image_depth", {"device": "mps"}, ConfigError, "no such device"),
+        ("semantic_segmentation", {}, PredictionError, "two classes or more"),
+        ("segmentation", {}, PredictionError, "integer labels"),
+        ("detection", {}, ModelError, "must declare its head"),
+        ("tracking", {}, ModelError, "cannot serve"),
+    ],
+)
+def test_a_wrong_declaration_is_named(kind, options, error, message):
+    save_mixer([1, 0, 0], shape=(1, 3, 16, 32))
+    with pytest.raises(error, match=message):
+        predict(kind, **{"normalize": "unit", **options})
+
+
+def test_the_documented_settings_run_a_detector():
+    write("plumbench.toml", (CHECKOUT / "docs/vision-models.md").read_text().split("```toml")[1].split("```")[0])
+    save_constant(y=[np.transpose([[*CENTRED, 0.1, 0.75, 0, 0]])])
+    result = run("object_detection", model="yolo", limit=2).result
+    assert (result.status, result.counts.scored, result.model_facts["device"]) == ("ok", 2, "cpu")
+
+
+def test_a_damaged_file_is_named():
+    Path("model.onnx").write_bytes(b"version https://git-lfs")
+    with pytest.raises(ModelError, match=r"cannot load .*model\.onnx"):
+        predict("image_depth", normalize="unit")
