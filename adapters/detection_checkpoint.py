@@ -14,6 +14,7 @@ from transformers import (
     AutoModelForZeroShotObjectDetection,
     AutoProcessor,
 )
+from transformers.utils import ModelOutput
 
 from plumbench.adapters.detections import DetectorOptions, best_detections, parse_options
 from plumbench.adapters.loaders.pretrained import Checkpoint
@@ -75,16 +76,31 @@ class _ZeroShotPredictor(VisionPredictor):
 
 
 class OwlPredictor(_ZeroShotPredictor):
+    """The network's own forward pass encodes the vocabulary for every picture, which about doubles its work."""
+
     default_template = "a photo of a {}"
 
-    def find(self, calls: Sequence[Call], queries: tuple[str, ...]) -> Sequence[Found]:
+    def __init__(self, checkpoint: Checkpoint, context: LoadContext) -> None:
+        super().__init__(checkpoint, context)
+        self._encoded = functools.lru_cache(1)(self._encode)
+
+    def _encode(self, queries: tuple[str, ...]) -> torch.Tensor:
         length = self.torch_module.config.text_config.max_position_embeddings
         text = self.processor.tokenizer(
             list(queries), padding="max_length", truncation=True, max_length=length, return_tensors="pt"
-        )
-        outputs = self.outputs(
-            calls, **{key: text[key].repeat(len(calls), 1) for key in ("input_ids", "attention_mask")}
-        )
+        ).to(self.device)
+        features = self.torch_module.base_model.get_text_features(text["input_ids"], text["attention_mask"])
+        return torch.nn.functional.normalize(features.pooler_output, dim=-1)
+
+    def network_outputs(self, **inputs: torch.Tensor) -> Any:
+        network = self.torch_module
+        grid, _ = network.image_embedder(inputs["pixel_values"])
+        patches = grid.flatten(1, 2)
+        logits, _ = network.class_predictor(patches, inputs["queries"].expand(len(grid), -1, -1))
+        return ModelOutput(logits=logits, pred_boxes=network.box_predictor(patches, grid))
+
+    def find(self, calls: Sequence[Call], queries: tuple[str, ...]) -> Sequence[Found]:
+        outputs = self.outputs(calls, queries=self._encoded(queries))
         results: Sequence[Found] = self.image_processor.post_process_object_detection(
             outputs, threshold=_KEEP_ALL, target_sizes=self.sizes(calls)
         )

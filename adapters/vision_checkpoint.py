@@ -27,6 +27,9 @@ class VisionPredictor(TorchPredictor):
     def sizes(calls: Sequence[Call]) -> list[tuple[int, int]]:
         return [call.inputs["rgb"].shape[:2] for call in calls]
 
+    def network_outputs(self, **inputs: torch.Tensor) -> Any:
+        return self.torch_module(**inputs)
+
     def outputs(self, calls: Sequence[Call], **text: torch.Tensor) -> Any:
         """The network's outputs, in full precision."""
         # On the device and channels first, so that resizing runs there, and a picture 3 pixels high is not misread.
@@ -39,7 +42,7 @@ class VisionPredictor(TorchPredictor):
             for name, value in {**prepared, **text}.items()
             if isinstance(value, torch.Tensor)
         }
-        outputs = self.torch_module(**inputs)
+        outputs = self.network_outputs(**inputs)
         for name in _ANSWERS & outputs.keys():
             outputs[name] = outputs[name].float()
             require_finite(name, not outputs[name].isnan().any())  # minus infinity marks padding

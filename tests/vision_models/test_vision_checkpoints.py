@@ -158,10 +158,18 @@ def segformer():
 
 
 def mask2former():
-    sizes = {"hidden_dim": 32, "feature_size": 32, "mask_feature_size": 32, "dim_feedforward": 16, "init_std": 0.1}
+    sizes = {"hidden_dim": 32, "feature_size": 32, "mask_feature_size": 32, "dim_feedforward": 16}
     layers = {"encoder_layers": 1, "decoder_layers": 2, "encoder_feedforward_dim": 16, "num_queries": 4}
     config = hf.Mask2FormerConfig(backbone_config=swin(["stage1", *STAGES]), **sizes, **layers, **NAMES)
-    return saved(hf.Mask2FormerForUniversalSegmentation, config, hf.Mask2FormerImageProcessor(size=SQUARE))
+    network, processor = saved(
+        hf.Mask2FormerForUniversalSegmentation, config, hf.Mask2FormerImageProcessor(size=SQUARE)
+    )
+    # As initialised, all queries give one answer.
+    for name, weights in network.named_parameters():
+        if any(part in name for part in ("queries_features", "class_predictor.weight", "mask_embedder")):
+            weights.data.normal_(0, 10 if "queries" in name else 0.5)
+    network.save_pretrained("checkpoint")
+    return network, processor
 
 
 def maskformer():
