@@ -5,16 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plumbench.contracts import Decoded
-from plumbench.errors import DataError, PredictionError
-
-
-def require_registered(sample: Decoded, mask: NDArray[Any]) -> None:
-    if sample.image_hw not in (None, mask.shape):
-        raise DataError(
-            f"The picture has shape {sample.image_hw}, but its mask {mask.shape}.",
-            "Save masks at the size of their pictures. Ground truth is never resized.",
-        )
+from plumbench.errors import PredictionError
 
 
 def as_label_image(output: Any, shape: tuple[int, ...] | None, hint: str) -> NDArray[Any]:

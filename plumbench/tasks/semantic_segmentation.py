@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,8 @@ from plumbench.fixtures.files import MaskFile
 from plumbench.metrics import semantic
 from plumbench.registry import register_task
 from plumbench.tasks.drawing import picture_of
-from plumbench.tasks.label_images import as_label_image, require_registered
+from plumbench.tasks.label_images import as_label_image
+from plumbench.tasks.objects.outputs import having, require_picture_size
 
 _CONTRACT = "Return an (H, W) integer image of class numbers, such as logits.argmax(0)."
 POOL = Pool("class_counts", semantic.finish_counts, semantic.merge_counts, semantic.leave_one_out)
@@ -70,10 +72,7 @@ class SemanticScorer(Scorer):
             )
         context = {"classes": list(classes.items())}
         needed = ("rgb", "class_mask") if has_class_masks else ("rgb", "mask", "object_classes")
-        for record in records:
-            if lacking := [name for name in needed if name not in record.fields]:
-                dataset.problems.append(f'sample "{record.id}" has no {" and no ".join(lacking)}')
-                continue
+        for record in having(needed, replace(dataset, records=records)):
             rgb, *labels = (record.fields[name] for name in needed)
             truth = (
                 labels[0]
@@ -91,7 +90,7 @@ class SemanticScorer(Scorer):
         return translation, {number for number in translation.values() if number is not None and number != rest}
 
     def validate(self, output: Any, sample: Decoded) -> NDArray[Any]:
-        require_registered(sample, sample.truth)
+        require_picture_size(sample, sample.truth.shape)
         labels = as_label_image(output, sample.truth.shape, _CONTRACT)
         narrow = labels.astype(np.int32, copy=False)
         if not np.can_cast(labels.dtype, np.int32) and (narrow != labels).any():

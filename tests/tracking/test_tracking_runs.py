@@ -87,6 +87,13 @@ def test_swapped_phrases_track_well_but_find_the_wrong_objects():
     assert value(track(oracle, "manifest.json", set={"init": "text"}), "identity_mask_iou_mean") == 1
 
 
+def test_other_phrases_are_other_data():
+    moving_squares()
+    write("other.json", Path("manifest.json").read_text().replace("blue cup", "mug"))
+    rows = [sample_rows(track(oracle, data, set={"init": "text"}))[0] for data in ("manifest.json", "other.json")]
+    assert rows[0]["truth_digest"] != rows[1]["truth_digest"]
+
+
 def test_the_baseline_runs_on_the_demo_and_its_saved_predictions_score_alike():
     first = track("colour_blobs", "demo", limit=3, save_predictions=True)
     again = track(f"predictions:{first.paths['predictions']}", "demo", limit=3)
@@ -129,7 +136,7 @@ def test_boxes_with_width_and_height_are_flagged():
     moving_squares()
     outcome = track(lambda frames: [{"ids": [1], "boxes": [[20, 12, 6, 6]]}] * 4)
     assert value(outcome, "fp") == 4
-    assert "not x, y, width, height" in sample_rows(outcome)[0]["flags"]
+    assert "corners reversed" in sample_rows(outcome)[0]["flags"]
 
 
 def test_a_manifests_own_tracks_are_the_truth():

@@ -1,6 +1,7 @@
 """Each frame is reduced to the overlaps of its boxes. Identity is judged once the whole clip is there."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ from plumbench.metrics.boxes import box_iou
 from plumbench.metrics.tracking import MATCH_IOU, Overlaps, clip_counts, reaches_match, tracking_scores
 from plumbench.tasks.clips import clips_of
 from plumbench.tasks.drawing import picture_of, with_boxes
-from plumbench.tasks.label_images import require_registered
+from plumbench.tasks.objects.outputs import box_flags, require_picture_size
 from plumbench.tasks.tracking import keys
 from plumbench.tasks.tracking.lazy_frames import LazyFrames
 from plumbench.tasks.tracking.mot_results import read_mot_results
@@ -40,7 +41,6 @@ from plumbench.tasks.tracking.prompts import (
     scored_boxes,
 )
 
-REVERSED_BOX = "A box has no area, and counts as false. Boxes are x1, y1, x2, y2, not x, y, width, height."
 NO_TRUTH = "The clip has no true object, so its shares are 0 for any tracker."
 _LARGEST_CANVAS = 8192
 
@@ -69,6 +69,7 @@ class TrackingScorer(Scorer):
         if declared and chosen not in (None, declared):
             raise ConfigError(f'The model declares init="{declared}", but --set asks for "{chosen}".', "Remove one.")
         self.init: str = declared or chosen or INITS[0]
+        self.settings = replace(settings, options={**settings.options, "init": self.init})  # data sources read it
         self.as_paper = settings.protocol.name == keys.PAPER.name
 
     def metrics(self) -> Sequence[Metric]:
@@ -83,12 +84,12 @@ class TrackingScorer(Scorer):
             if problem := self._problem(records):
                 dataset.problems.append(f'clip "{clip_id}": {problem}')
                 continue
-            frames = tuple(
-                Sample(record.id, {"rgb": record.fields["rgb"]}, self._truth(record), record.tags) for record in records
-            )
+            frames = [Sample(r.id, {"rgb": r.fields["rgb"]}, self._truth(r), r.tags) for r in records]
+            if self.init == "text":  # so that runs with other phrases count as runs on other data
+                frames[0] = replace(frames[0], context={"phrases": records[0].fields["object_names"]})
             pictures = holder(tuple(frame.inputs["rgb"] for frame in frames))
             inputs = {"frames": pictures, **prompt_inputs(self.init, records[0], frames[0].truth)}
-            yield Sample(clip_id, inputs, tags=tags, frames=frames)
+            yield Sample(clip_id, inputs, tags=tags, frames=tuple(frames))
 
     def _truth(self, record: Record) -> Any:
         return record.fields["tracks" if "tracks" in record.fields and self.init not in NEEDS else "mask"]
@@ -115,7 +116,7 @@ class TrackingScorer(Scorer):
     def validate(self, output: Any, sample: Decoded) -> Tracks:
         shape = sample.image_hw
         if isinstance(sample.truth, np.ndarray):
-            require_registered(sample, sample.truth)
+            require_picture_size(sample, sample.truth.shape)
             shape = sample.truth.shape
         tracks = predicted_tracks(output, shape)
         if "mask" not in tracks and (self.as_paper or self.init == "text"):
@@ -128,8 +129,7 @@ class TrackingScorer(Scorer):
 
     def measure(self, prediction: Tracks, sample: Decoded) -> Values:
         values: Values = {"overlaps": tuple(frame_overlaps(prediction, true_tracks(sample.truth)))}
-        if (prediction["boxes"][:, 2:] <= prediction["boxes"][:, :2]).any():
-            values["flags"] = [REVERSED_BOX]
+        values["flags"] = box_flags(prediction["boxes"])
         if self.init == "text":
             iou = phrase_overlaps(prediction.get("painted", prediction), sample.truth)
             values[keys.PHRASE_POOL.key] = np.array([len(iou), iou.sum(), (iou >= MATCH_IOU).sum()])
