@@ -1,11 +1,12 @@
 """COCO's twelve figures (Lin et al., 2014), from statistics that merge.
 
-A picture's statistics are `[detections, objects, names]`: the rows of `kernels.matching.coco_verdicts` as bytes,
+A picture's statistics are `[detections, objects, names]`: the rows of `kernels.matching.match_picture` as bytes,
 and the names of its true classes. Equal scores rank in the order in which pictures are merged.
 """
 
 import functools
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,7 @@ FIGURES = {
         for size, (name, extent) in enumerate(_SIZES.items(), 1)
     },
 }
+_THREADS_FROM_BYTES = 2_000_000
 _PER_CLASS = ("map", "ap50", "ap75", "ar")
 
 
@@ -68,14 +70,13 @@ class Pairing(NamedTuple):
 
 def match(pairing: Pairing) -> tuple[Statistics, tuple[int, int, int]]:
     """The statistics for AP, and RPX's counts of hits, detections and objects."""
-    from plumbench.metrics.kernels.matching import coco_verdicts, counts_at_half
+    from plumbench.metrics.kernels.matching import match_picture
 
     overlaps, scores, labels, areas, true_labels, true_areas, crowd = pairing
-    order = (-scores).argsort(kind="stable")
-    classes, true_classes = class_keys(labels), class_keys(true_labels)
-    found, counted = coco_verdicts(overlaps, order, scores, classes, areas, true_classes, true_areas, crowd)
-    statistics = [found.tobytes(), counted.tobytes(), list(dict.fromkeys(true_labels))]
-    return statistics, counts_at_half(overlaps, order, classes, true_classes, crowd)
+    found, true, counts = match_picture(
+        overlaps, scores, class_keys(labels), areas, class_keys(true_labels), true_areas, crowd
+    )
+    return [found.tobytes(), true.tobytes(), list(dict.fromkeys(true_labels))], counts
 
 
 def merge(parts: Sequence[Statistics]) -> Statistics:
@@ -102,26 +103,32 @@ def _rows_by_class(blobs: Sequence[bytes], width: int, keys: Ints) -> Iterator[t
         yield rows.take(chosen, axis=0), groups[chosen]
 
 
-def _by_class(parts: Sequence[Statistics], deleting: bool) -> Iterator[tuple[str, _Scores]]:
+def _class_scores(deletions: int, detections: tuple[Ints, Ints], objects: tuple[Ints, Ints]) -> _Scores:
+    """With no deletions, one row: that of the whole set."""
     from plumbench.metrics.kernels.precision_curves import average_precisions, recalls
 
+    (found, groups), (true, true_groups) = detections, objects
+    sizes = true[:, 1:] >> np.array([0, 10, 20, 30]) & 1
+    remaining = np.tile(sizes.sum(axis=0), (deletions or 1, 1))
+    if deletions:
+        np.subtract.at(remaining, true_groups, sizes)
+    else:
+        groups = np.ones_like(groups)  # a group that no deletion names
+    order = (-found[:, 1].view(np.float64)).argsort(kind="stable")
+    hits, misses, groups = found[:, 2].take(order), found[:, 3].take(order), groups.take(order)
+    return _Scores(average_precisions(hits, misses, groups, remaining), recalls(hits, groups, remaining), remaining)
+
+
+def _by_class(parts: Sequence[Statistics], deletions: int) -> dict[str, _Scores]:
     detections, objects, names_of_parts = zip(*parts, strict=True)
     names = sorted(set().union(*names_of_parts), key=_class_key)
     if not names:
-        return
-    keys, deletions = class_keys(names), len(parts) if deleting else 1
-    by_class = zip(names, _rows_by_class(detections, 4, keys), _rows_by_class(objects, 2, keys), strict=True)
-    for name, (found, groups), (true, true_groups) in by_class:
-        sizes = true[:, 1:] >> np.array([0, 10, 20, 30]) & 1
-        remaining = np.tile(sizes.sum(axis=0), (deletions, 1))
-        if deleting:
-            np.subtract.at(remaining, true_groups, sizes)
-        else:
-            groups = np.ones_like(groups)  # a group that no deletion names
-        order = (-found[:, 1].view(np.float64)).argsort(kind="stable")
-        hits, misses, groups = found[:, 2].take(order), found[:, 3].take(order), groups.take(order)
-        ap = average_precisions(hits, misses, groups, remaining)
-        yield name, _Scores(ap, recalls(hits, groups, remaining), remaining)
+        return {}
+    keys, score = class_keys(names), functools.partial(_class_scores, deletions)
+    with ThreadPoolExecutor() as pool:
+        mapped = pool.map if sum(map(len, detections)) > _THREADS_FROM_BYTES else map
+        scores = mapped(score, _rows_by_class(detections, 4, keys), _rows_by_class(objects, 2, keys))
+        return dict(zip(names, scores, strict=True))
 
 
 def _figures(classes: Sequence[_Scores], deletions: int, keys: Sequence[str]) -> list[dict[str, Any]]:
@@ -139,7 +146,7 @@ def _figures(classes: Sequence[_Scores], deletions: int, keys: Sequence[str]) ->
 
 def finish(statistics: Statistics) -> dict[str, Any]:
     """The figures, each None where no class has a true object of its size, and a table under "per_class"."""
-    classes = dict(sorted(_by_class([statistics], deleting=False), key=lambda item: item[0]))
+    classes = dict(sorted(_by_class([statistics], deletions=0).items(), key=lambda item: item[0]))
     table = {
         name: {**_figures([scores], 1, _PER_CLASS)[0], "objects": int(scores.objects[0, 0])}
         for name, scores in classes.items()
@@ -150,4 +157,4 @@ def finish(statistics: Statistics) -> dict[str, Any]:
 
 def leave_one_out(parts: Sequence[Statistics]) -> list[dict[str, Any]]:
     """The figures without each part in turn. Detections are ranked once for all deletions."""
-    return _figures([scores for _, scores in _by_class(parts, deleting=True)], len(parts), list(FIGURES))
+    return _figures(list(_by_class(parts, len(parts)).values()), len(parts), list(FIGURES))

@@ -76,7 +76,7 @@ def _of_masks(output: Mapping[str, Any], size: Size, flags: list[str]) -> dict[s
     if not (isinstance(masks, list | tuple) or np.ndim(masks)) or len(masks) > outputs.MOST_OBJECTS:
         raise PredictionError(f"Expected at most {outputs.MOST_OBJECTS:,} masks, got {masks!r:.100}.", _CONTRACT)
     if isinstance(masks, list) and set(map(type, masks)) == {str}:
-        if not np.array_equal(output.get("size", ()), size):
+        if np.ravel(output.get("size", ())).tolist() != list(size):
             raise PredictionError(f"Got masks of size {output.get('size')} for a picture of shape {size}.")
         texts = masks
     else:

@@ -59,7 +59,7 @@ def as_scores(value: Any, count: int) -> NDArray[np.float64]:
     scores = _numbers(value, "scores")
     if scores.shape != (count,):
         raise PredictionError(f"Got scores of shape {scores.shape} for {count} objects.", "Return one score for each.")
-    if not np.isfinite(scores).all():
+    if np.count_nonzero(np.isfinite(scores)) < count:
         raise PredictionError("A score is NaN or infinite.")
     return scores
 
@@ -87,9 +87,9 @@ def require_picture_size(sample: Decoded, size: Sequence[int] | None) -> None:
 
 
 def box_flags(boxes: NDArray[np.float64]) -> list[str]:
-    if (boxes[:, 2:] < boxes[:, :2]).any():
+    if np.count_nonzero(boxes[:, 2:] < boxes[:, :2]):
         return ["A box has its corners reversed, and matches nothing. Boxes are [x1, y1, x2, y2]."]
-    if len(boxes) and 0 < boxes.max() < 1.5:
+    if len(boxes) and boxes[0, 2] < 1.5 and 0 < boxes.max() < 1.5:
         return ["The boxes look normalised. They must be in pixels."]
     return []
 
