@@ -173,7 +173,9 @@ def joined_tables(tables: Sequence[SampleTable]) -> SampleTable:
     def column(lists: list[list[Any] | None]) -> list[Any]:
         return [cell for own, table in zip(lists, tables, strict=True) for cell in own or [None] * len(table)]
 
-    joined = SampleTable(**{name: column([getattr(table, name) for table in tables]) for name in _ROW_LISTS})
+    joined = SampleTable()
+    for name in _ROW_LISTS:
+        setattr(joined, name, column([getattr(table, name) for table in tables]))
     if any(table.answers for table in tables):
         joined.answers = column([table.answers for table in tables])
     for key in dict.fromkeys(key for table in tables for key in table.tags):

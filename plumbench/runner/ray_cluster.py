@@ -50,7 +50,7 @@ class Cluster:
     def __init__(self, config: RunConfig) -> None:
         self._config, self._ray = config, import_extra("ray", "ray")
         self._posts: list[_Post] = []
-        self._resources: dict[str, int] = {}
+        self._resources: dict[str, float] = {}
         self._connected_here = False
 
     @property
@@ -152,7 +152,7 @@ class Cluster:
         if post.actor:
             self._ray.kill(post.actor)
         remote = self._ray.remote(Actor).options(**self._resources)
-        post.actor, post.shards = remote.remote(self._resources["num_cpus"], post.scratch), ()
+        post.actor, post.shards = remote.remote(int(self._resources["num_cpus"]), post.scratch), ()
 
     def _start(self) -> None:
         if self._posts:
@@ -181,7 +181,7 @@ class Cluster:
         self._connected_here = True
 
 
-def actor_layout(nodes: Sequence[Mapping[str, float]], config: RunConfig) -> tuple[int, dict[str, int]]:
+def actor_layout(nodes: Sequence[Mapping[str, float]], config: RunConfig) -> tuple[int, dict[str, float]]:
     """How many actors, and what each reserves: a GPU if there are any, and its share of the CPUs."""
     with_gpus = [node for node in nodes if node.get("GPU", 0) >= 1 and config.device != "cpu"]
     usable = with_gpus or [node for node in nodes if node.get("CPU", 0) >= 1]

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from plumbench.contracts import DataRequest, Dataset, DataSource, Sample, Source
 from plumbench.disk import write_atomically
-from plumbench.errors import ConfigError, DataError
+from plumbench.errors import ConfigError, DataError, import_extra
 from plumbench.runner.ledger import Ledger
 from plumbench.runner.matrix import Run
 from plumbench.runner.plan import Group, Plan, Shard, Step
@@ -65,7 +65,7 @@ def _content(source: Source) -> bytes | DataError:
 
 
 def _dumps(value: Any, run: Run | None = None) -> bytes:
-    from ray import cloudpickle
+    cloudpickle = import_extra("ray.cloudpickle", "ray")
 
     class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc,name-defined]
         def reducer_override(self, item: Any) -> Any:
@@ -78,7 +78,7 @@ def _dumps(value: Any, run: Run | None = None) -> bytes:
 
     for name, module in list(sys.modules.items()):
         if name.startswith("plumbench_user_"):  # task files, which no node could import by that name
-            cloudpickle.register_pickle_by_value(module)  # type: ignore[no-untyped-call]
+            cloudpickle.register_pickle_by_value(module)
     buffer = io.BytesIO()
     try:
         Pickler(buffer, pickle.HIGHEST_PROTOCOL).dump(value)

@@ -84,7 +84,8 @@ SERVED = [
 def test_rpx_serves_every_frame_pair_and_clip_task(hub, task):
     publish_rpx(hub, width=160)
     # The paper's protocols need 640x480 frames and a camera that moves far.
-    protocol = {"monocular_depth": "standard", "keypoint_matching": "frame-gap", "relative_camera_pose": "frame-gap"}
+    protocol = dict.fromkeys(["monocular_depth", "video_depth", "relative_camera_pose"], "standard")
+    protocol["keypoint_matching"] = "frame-gap"
     options = {"protocol": protocol.get(task.name), "limit": 3, "no_pictures": True}
     result = harness.run(task.name, data="rpx", split="easy", **options).result
     assert result.status == "ok", result.problems
