@@ -170,3 +170,10 @@ def test_unusable_targets_are_excluded_and_counted():
     lines = [log_line(row("area", 9.0), target, 9, k) for k, target in enumerate(["9.0", "inf", "0.0"])]
     result = run("MaskSize", data=write_lines("log.jsonl", lines), model="predictions:log.jsonl")[0]
     assert (result.counts.scored, result.counts.excluded) == (1, 2)
+
+
+def test_a_damaged_log_is_not_passed_over():
+    write_lines("logs/20250101_000000_samples_a.jsonl", [log_line(row("area", 9.0), 9, 9)])
+    write("logs/20250101_000000_samples_b.jsonl", '{"doc_id": 0, "doc"')
+    with pytest.raises(DataError, match=r"samples_b\.jsonl.*line 1 is not JSON"):
+        run("MaskSize", data="logs", model="predictions:logs")
