@@ -61,7 +61,7 @@ class Cluster:
         """Return when every shard is finished, or has killed its actor twice."""
         threads, hands = threads_per_worker(1), Hands(ledger)
         with ThreadPoolExecutor(threads, "plumbench") as pool, contextlib.ExitStack() as on_error:
-            on_error.callback(self.close)  # the other actors would still be at work on this run
+            on_error.callback(self._dismiss_actors)  # the other actors would still be at work on this run
 
             def finish(block: Sequence[Shard]) -> bool:
                 return finish_block(block, hands, pool, 2 * threads, baseline_values, wait=True)
@@ -74,12 +74,14 @@ class Cluster:
             on_error.pop_all()
 
     def close(self) -> None:
-        for post in self._posts:
-            self._ray.kill(post.actor)
-        self._posts = []
+        self._dismiss_actors()
         if self._connected_here:
             self._connected_here = False
             self._ray.shutdown()
+
+    def _dismiss_actors(self) -> None:
+        while self._posts:
+            self._ray.kill(self._posts.pop().actor)
 
     def _predict(
         self, ledger: Ledger, baseline_values: Mapping[str, float], crashes: CrashLog
@@ -87,8 +89,8 @@ class Cluster:
         """Yields each block once its shards have come back."""
         if not (waiting := deque(_stretches(ledger))):
             return
+        briefing, left = briefing_of(ledger), Counter[Shard]()
         self._start()
-        briefing, left = _briefing(ledger), Counter[Shard]()
         for shards in waiting:
             left[shards[0].block[0]] += _length(shards)
         calls = {post.actor.brief.remote(briefing): post for post in self._posts}
@@ -195,7 +197,7 @@ def actor_layout(nodes: Sequence[Mapping[str, float]], config: RunConfig) -> tup
     return count, {"num_cpus": max(1, share), "num_gpus": 1 / crowding if with_gpus else 0}
 
 
-def _briefing(ledger: Ledger) -> Briefing:
+def briefing_of(ledger: Ledger) -> Briefing:
     run, paths = ledger.plan.run, [os.path.abspath(path) for path in sys.path]
     return Briefing(packed_run(run), ledger.owner, id(run.model), run.model.fingerprint(), package_digest(), paths)
 

@@ -4,12 +4,15 @@ Nodes so need no shared disk and no access to the data.
 """
 
 import dataclasses
+import functools
 import io
 import pickle
 import sys
 from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import msgspec
 
 from plumbench.contracts import DataRequest, Dataset, DataSource, Sample, Source
 from plumbench.disk import write_atomically
@@ -71,6 +74,8 @@ def _dumps(value: Any, run: Run | None = None) -> bytes:
         def reducer_override(self, item: Any) -> Any:
             if isinstance(item, Source):
                 return SentFile, (item.name, _content(item))
+            if isinstance(item, msgspec.Meta):  # the limits of a task's option, which have no pickled form
+                return functools.partial(msgspec.Meta, **dict(item.__rich_repr__())), ()
             return super().reducer_override(item)
 
         def persistent_id(self, item: Any) -> str | None:

@@ -13,9 +13,14 @@ import pytest
 from hub_server import serving
 from rpx_copy import publish_rpx
 
-from plumbench import ModelError, RunConfig
-from plumbench.runner.ray_cluster import actor_layout
+from plumbench import ModelError, RunConfig, get_task_spec
+from plumbench.registry import all_tasks
+from plumbench.runner.matrix import plan_runs
+from plumbench.runner.ray_actor import Actor
+from plumbench.runner.ray_cluster import actor_layout, briefing_of
 from plumbench.runner.ray_local import start_local
+from plumbench.runner.ray_parcels import packed_parcel, write_files
+from plumbench.runner.session import Session
 
 ray = pytest.importorskip("ray")
 
@@ -114,9 +119,8 @@ def test_a_shard_that_kills_two_actors_fails_alone_and_is_tried_by_the_next_comm
     assert (result.status, result.counts.reused > 0) == ("ok", True)
 
 
-@pytest.mark.parametrize("longest_whole_fit", [256, 4], ids=["fitted by actors", "fitted by the driver"])
-def test_clips_from_the_hub_need_no_disk_on_the_nodes(cluster, monkeypatch, longest_whole_fit):
-    monkeypatch.setattr("plumbench.runner.ray_cluster._LONGEST_WHOLE_FIT", longest_whole_fit)
+def test_long_fitted_clips_from_the_hub_need_no_disk_on_the_nodes(cluster, monkeypatch):
+    monkeypatch.setattr("plumbench.runner.ray_cluster._LONGEST_WHOLE_FIT", 4)
     options = {"model": "m.py:predict", "model_option": {"output": "relative", "kind": "image_depth"}}
     options |= {"data": "rpx", "split": "easy"}
     with serving() as hub:
@@ -127,13 +131,30 @@ def test_clips_from_the_hub_need_no_disk_on_the_nodes(cluster, monkeypatch, long
         assert rows(outcome) == rows(harness.run("video_depth", **options))
 
 
-def test_a_node_with_other_model_code_is_refused(cluster):
-    def edit_after_the_driver_read_it(progress):
-        harness.write("m.py", MODEL.replace("50", "51"))
+@pytest.mark.parametrize("task", [t for t in all_tasks() if t.baselines and not t.on_request], ids=lambda t: t.name)
+def test_every_task_survives_the_journey_to_an_actor(task):
+    """In this process, which is far quicker."""
+    limit = 1 if task.scorer.scores_clips else 2
+    config = RunConfig(model=next(iter(task.baselines)), limit=limit, no_pictures=True).resolved()
+    ledger = Session(config, "driver").open_ledger(*plan_runs(config, [task]))
+    actor = Actor(threads=1, scratch=str(Path("scratch").absolute()))
+    actor.brief(briefing_of(ledger))
+    news = actor.begin(packed_parcel(ledger, ledger.plan.shards[0].block, {}))
+    while write_files(ledger.folder, news.files) or not news.finished:
+        news = actor.news()
+    assert news.error is None
+    assert {row.status for row in ledger.rows(ledger.plan.shards[0])} == {"scored"}
 
-    with serving() as hub, pytest.raises(ModelError, match="other code or weights on a Ray node"):  # noqa: PT012
-        publish_rpx(hub)
-        harness.run("video_depth", model="m.py:predict", data="rpx", progress=edit_after_the_driver_read_it, **cluster)
+
+def test_a_node_with_other_model_code_is_refused():
+    harness.rgbd_folder(frames=1)
+    config = RunConfig(**DEPTH).resolved()
+    briefing = briefing_of(
+        Session(config, "driver").open_ledger(*plan_runs(config, [get_task_spec("monocular_depth")]))
+    )
+    harness.write("m.py", MODEL.replace("50", "51"))
+    with pytest.raises(ModelError, match="other code or weights on a Ray node"):
+        Actor(threads=1, scratch="unused").brief(briefing)
 
 
 @pytest.mark.parametrize(
