@@ -92,7 +92,9 @@ def summarise_groups(entries: Sequence[Entry], published: bool = False) -> dict[
         tables["box_img_ratio"] = {name: figures_of(part, published) for name, part in by_share.items()}
     elif entries[0].kind in ("distance", "angle"):
         by_type = _split(
-            (f"{prefix}{entry.kind.title()}", entry) for entry in entries for prefix in ("", f"{entry.dataset}-")
+            (f"{prefix}{entry.kind.title()}", entry)
+            for entry in entries
+            for prefix in {"", entry.dataset and f"{entry.dataset}-"}
         )
         tables["overall"] = {
             "all": _overall(entries, published, zero_for_undefined=("avgMAE", "avgMRE")),

@@ -141,14 +141,14 @@ class Question:
         row = self.row
         if self.kind in ("distance", "angle"):
             return row.measurement_name or (row.biometric_profile.metric_key if row.biometric_profile else "")
-        owner = "" if row.dataset_name == "data" else f"{row.dataset_name} task {row.task_id} "
+        owner = row.dataset_name and f"{row.dataset_name} task {row.task_id} "
         return row.label_name or f"{owner}label {row.label}"
 
     @property
     def group(self) -> str:
         row = self.row
         if self.kind in ("distance", "angle") and row.biometric_profile:
-            return f"{row.dataset_name}_{self.kind}_{row.biometric_profile.metric_key}"
+            return f"{row.dataset_name}_{self.kind}_{row.biometric_profile.metric_key}".removeprefix("_")
         name = common_name(self.structure) if self.kind == "size" else anatomy_group(self.structure)
         modality = _SHORT_MODALITIES.get((row.image_modality or "").lower(), row.image_modality or "unknown")
         return f"{name} @ {modality} ({PLANES[row.slice_dim][0].upper()})"
@@ -156,6 +156,6 @@ class Question:
     def tags(self) -> dict[str, str]:
         row = self.row
         case = row.case or scan_stem(row.scan or "")
-        scene = case if row.dataset_name == "data" else f"{row.dataset_name}/{case}"
+        scene = f"{row.dataset_name}/{case}" if row.dataset_name else case
         tags = {"scene": scene, "structure": self.structure, "plane": PLANES[row.slice_dim]}
         return {**tags, "modality": row.image_modality} if row.image_modality else tags
