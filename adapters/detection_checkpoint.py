@@ -14,7 +14,7 @@ from transformers import (
     AutoModelForZeroShotObjectDetection,
     AutoProcessor,
 )
-from transformers.utils import ModelOutput
+from transformers.utils.generic import ModelOutput
 
 from plumbench.adapters.detections import DetectorOptions, best_detections, parse_options
 from plumbench.adapters.loaders.pretrained import Checkpoint

@@ -103,7 +103,7 @@ class Preprocessing:
         if any(side not in (None, declared) for side, declared in zip(fixed, self._size, strict=True)):
             raise ModelError(f"size is {options.size}, but the graph takes {tuple(fixed)}.", "Leave size out.")
         mean, std = map(np.asarray, _normalisation(options, self._dtype))
-        self._gain, self._offset = (np.float32(np.broadcast_to(x, 3)) for x in (1 / (255 * std), -mean / std))
+        self._gain, self._offset = (np.full(3, x, np.float32) for x in (1 / (255 * std), -mean / std))
 
     def __call__(self, rgb: NDArray[np.uint8]) -> tuple[NDArray[Any], Placement]:
         place = self._place((rgb.shape[0], rgb.shape[1]))

@@ -84,7 +84,7 @@ class SemanticScorer(Scorer):
     def _by_name(self, classes: Mapping[int, str]) -> tuple[dict[int, int | None], set[int]]:
         """The data's number for each of the model's, and the classes other than background that both know."""
         assert self.model_classes is not None
-        numbers = {_plain(name): number for number, name in reversed(classes.items())}
+        numbers = {_plain(name): number for number, name in sorted(classes.items(), reverse=True)}
         rest = numbers.get(BACKGROUND)
         translation = {own: numbers.get(_plain(name), rest) for own, name in self.model_classes.items()}
         return translation, {number for number in translation.values() if number is not None and number != rest}
@@ -118,8 +118,8 @@ class SemanticScorer(Scorer):
         if not (scores := semantic.semantic_scores(counts)):
             return {}
         present = {name: row for name, row in zip(names, counts.tolist(), strict=True) if any(row)}
-        known = set(pred_places.values())
-        flags = [f'The model has no class "{name}", which so scores 0.' for name in present if rows[name] not in known]
+        given = set(pred_places.values())
+        flags = [f'The model has no class "{name}", which so scores 0.' for name in present if rows[name] not in given]
         return {POOL.key: present, "image_miou": scores["miou"], "flags": flags}
 
     def draw(self, prediction: NDArray[Any], sample: Decoded) -> Sequence[Panel]:

@@ -29,6 +29,7 @@ def test_tud_stadtmitte_gives_the_published_figures(real_data):
     [
         "\ufeff" + TRUTH.replace("\n", "\r\n"),
         TRUTH.replace(",", " "),
+        TRUTH.replace(",", ";").replace("20.5", '"20.5"'),
         TRUTH.replace(",", ", ").replace("\n", ",\n,,,\n\n"),
         "".join(reversed(TRUTH.splitlines(keepends=True))),
         TRUTH.replace(",1,-1,-1,-1", "").replace("1,1,", "1.0,1.0e0,"),

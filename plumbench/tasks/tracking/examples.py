@@ -14,7 +14,7 @@ _TWO_OBJECTS = [{"ids": [1, 2], "boxes": [_LEFT, _RIGHT]}] * 4
 _SWAP = {"hota": math.sqrt(1 / 3), "mota": 0.75, "idf1": 0.5}
 # The left box is 10 x 6.2, an IoU of 0.62, which reaches 12 of the 19 thresholds. There DetA = 4 / (8 + 5 - 4) and
 # AssA = 1; above them nothing matches. MOTA = 1 - (4 + 1) / 8, and IDF1 = 2 x 4 / (8 + 5).
-_LOOSE = {"ids": [7], "boxes": [[0, 0, 10, 6.2]]}
+_LOOSE_BOX = [0, 0, 10, 6.2]
 
 EXAMPLES = (
     WorkedExample(
@@ -26,7 +26,7 @@ EXAMPLES = (
     ),
     WorkedExample(
         "one_loose_one_missed_one_false",
-        [_LOOSE] * 3 + [{"ids": [7, 8], "boxes": [*_LOOSE["boxes"], [50, 50, 60, 60]]}],
+        [{"ids": [7], "boxes": [_LOOSE_BOX]}] * 3 + [{"ids": [7, 8], "boxes": [_LOOSE_BOX, [50, 50, 60, 60]]}],
         _TWO_OBJECTS,
         {"hota": 12 / 19 * 2 / 3, "deta": 12 / 19 * 4 / 9, "assa": 12 / 19, "mota": 3 / 8, "idf1": 8 / 13}
         | {"fp": 1, "fn": 4},

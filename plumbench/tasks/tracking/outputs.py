@@ -25,7 +25,7 @@ def track_number(id_: Any) -> int:
     if isinstance(id_, str):
         is_number = id_.isascii() and id_.isdecimal() and len(id_) < 19
         return int(id_) if is_number else -1 - (xxhash.xxh3_64_intdigest(id_.encode(errors="replace")) >> 1)
-    if isinstance(id_, int | float | np.number) and abs(id_) < 2**63 and id_ == int(id_):
+    if isinstance(id_, int | float | np.integer | np.floating) and abs(float(id_)) < 2**63 and id_ == int(id_):
         return int(id_)
     raise ValueError(f"a track's id is a whole number or text, got {id_!r:.50}")
 
