@@ -1,14 +1,12 @@
 """What intervals, gates and reports add to a run, and a paired gate on COCO AP beside hotcoco's bootstrap."""
 
-import contextlib
-import io
 import os
-import time
 
+import msgspec
 import numpy as np
 
 from benchmarks.gate_data import AP, matches, photographs
-from benchmarks.harness import Result, best_seconds
+from benchmarks.harness import Result, best_seconds, peer
 from plumbench import RunConfig, get_task_spec
 from plumbench.fixtures.manifest import PHASES, TIERS
 from plumbench.record import RunRecord
@@ -86,9 +84,8 @@ def after_the_last_frame(scratch):
     return Result(work, "", f"{seconds:.2f} s", f"the baseline is {baseline.stat().st_size / 1e6:.1f} MB", "under 2 s")
 
 
-def hotcoco_seconds(pictures):
+def hotcoco_seconds(pictures, scratch):
     """Its cost is linear in the resamples, so a few are timed. Matching is left out on both sides."""
-    import hotcoco
 
     def annotations(side):
         for image, picture in enumerate(pictures, 1):
@@ -96,23 +93,14 @@ def hotcoco_seconds(pictures):
                 box = {"image_id": image, "category_id": label + 1, "bbox": [x1, y1, x2 - x1, y2 - y1]}
                 yield box | ({"score": score[0]} if score else {"area": (x2 - x1) * (y2 - y1), "iscrowd": 0})
 
-    truth = hotcoco.COCO(
-        {
-            "images": [{"id": image, "width": 640, "height": 640} for image in range(1, len(pictures) + 1)],
-            "categories": [{"id": label + 1, "name": str(label)} for label in range(CLASSES)],
-            "annotations": [{"id": number, **box} for number, box in enumerate(annotations(0), 1)],
-        }
-    )
-    evaluations = [hotcoco.COCOeval(truth, truth.load_res(list(annotations(side))), "bbox") for side in (1, 2)]
-    timings = []
-    with contextlib.redirect_stdout(io.StringIO()):
-        for evaluation in evaluations:
-            evaluation.evaluate()
-        for resamples in (0, TIMED_RESAMPLES):
-            start = time.perf_counter()
-            compared = hotcoco.compare(*evaluations, n_bootstrap=resamples)
-            timings.append(time.perf_counter() - start)
-    return timings[0] + (timings[1] - timings[0]) * RESAMPLES / TIMED_RESAMPLES, compared["deltas"]["AP"]
+    truth = {
+        "images": [{"id": image, "width": 640, "height": 640} for image in range(1, len(pictures) + 1)],
+        "categories": [{"id": label + 1, "name": str(label)} for label in range(CLASSES)],
+        "annotations": [{"id": number, **box} for number, box in enumerate(annotations(0), 1)],
+    }
+    (scratch / "pair.json").write_bytes(msgspec.json.encode([truth, list(annotations(1)), list(annotations(2))]))
+    _, (fixed, timed, difference) = peer("hotcoco_compare.py", "pair.json", TIMED_RESAMPLES, cwd=scratch)
+    return fixed + (timed - fixed) * RESAMPLES / TIMED_RESAMPLES, difference
 
 
 def gate_on_ap(scratch):
@@ -130,7 +118,7 @@ def gate_on_ap(scratch):
         apply_gates(record, now, [AP], config)
 
     ours = best_seconds(gate)
-    theirs, difference = hotcoco_seconds(pictures)
+    theirs, difference = hotcoco_seconds(pictures, scratch)
     assert abs(record.gates[0].worse_by + difference) < 1e-6
     return Result(
         f"Paired gate on COCO AP, reading the baseline too; {PHOTOGRAPHS:,} images, {DETECTIONS} detections each",

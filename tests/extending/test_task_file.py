@@ -105,6 +105,14 @@ def test_a_task_reads_its_own_layout_and_may_hold_its_model(bottles):
     assert [result.metrics["level_error"].value for result in results] == pytest.approx([0.1, 0])
 
 
+def test_a_task_file_that_a_neighbour_imports_may_hold_a_model_but_is_never_stale(edit):
+    load_tasks_from(["foreground_metrics.py"])
+    assert run("foreground", model="foreground_task.py:saturation", limit=2).result.status == "ok"
+    edit("foreground_task.py", "/ 160", "/ 200")
+    with pytest.raises(ConfigError, match="already registered"):
+        run("foreground", model="foreground_task.py:saturation", limit=2)
+
+
 def test_an_installed_package_offers_its_tasks_through_an_entry_point(bottles):
     write("site/acme_tasks.py", Path("fill_level_task.py").read_text())
     write("site/acme-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: acme\nVersion: 1.0\n")
