@@ -1,4 +1,4 @@
-"""A tracker that knows nothing of objects. A real one should beat it."""
+"""A tracker that knows only colours. It does well on the demo scenes, where each object has its own."""
 
 from collections.abc import Sequence
 from typing import Any
