@@ -13,7 +13,7 @@ from plumbench import RunConfig, get_task_spec
 from plumbench.metrics.average_precision import FIGURES
 
 PICTURES = 5000
-SCENES, FRAMES = 4, 250
+SCENES, FRAMES = 10, 250
 MODEL = """import numpy as np
 
 LABELS = np.zeros((480, 640), np.int32)
@@ -48,10 +48,10 @@ def coco_ap(scratch, masks, pictures=PICTURES):
     )
 
 
-def segmentation(scratch, scenes=SCENES):
-    """On ten real 640x480 views and their masks, repeated."""
+def _frames(scenes):
+    """Ten real 640x480 views and their masks, repeated."""
     shelf = real_data() / "rgbd-shelf" / "scene-0000"
-    samples = [
+    return [
         {
             "id": f"scene{scene:03}__0__{frame:05}",
             "scene_id": f"scene{scene:03}",
@@ -64,19 +64,31 @@ def segmentation(scratch, scenes=SCENES):
         for scene in range(scenes)
         for frame in range(FRAMES)
     ]
-    (scratch / "frames.json").write_text(json.dumps({"task": "object_segmentation", "samples": samples}))
+
+
+def _segment(scratch, frames):
+    """The row's title, the command's seconds and its `miou`."""
+    (scratch / "frames.json").write_text(json.dumps({"task": "object_segmentation", "samples": frames}))
     (scratch / "model.py").write_text(MODEL)
-    arguments = ("bench", "object_segmentation", "--data=frames.json", "--model=model.py:predict")
-    plumbench(*arguments, "--limit=4", cwd=scratch)  # compiles the kernels, once for an installation
-    decoding_s = best_seconds(lambda: decode_all(row[key] for row in samples for key in ("rgb", "mask")), repeats=1)
-    theirs, their_scores = peer("rpx_segmentation.py", scratch / "frames.json", cwd=scratch)
-    ours = plumbench(*arguments, cwd=scratch)
+    usage = plumbench("bench", "object_segmentation", "--data=frames.json", "--model=model.py:predict", cwd=scratch)
     (run,) = json.loads((scratch / "plumbench-results/report.json").read_text())["runs"]
-    assert math.isclose(run["metrics"]["miou"]["value"], their_scores["miou"], rel_tol=1e-6)
-    work, took = f"Segmentation, {len(samples):,} frames, trivial model, the whole command", f"{ours.seconds:.1f} s"
-    speed_up, overhead = f"{theirs.seconds / ours.seconds:.1f}x faster", f"{ours.seconds / decoding_s:.2f}x as long"
-    yield Result(work, f"rpx-benchmark {theirs.seconds:.1f} s", took, speed_up, "5x, or the next row")
-    yield Result(work, f"decoding alone {decoding_s:.1f} s", took, overhead, "within 1.5x")
+    work = f"Segmentation, {len(frames):,} frames, trivial model, the whole command"
+    return work, usage.seconds, run["metrics"]["miou"]["value"]
+
+
+def segmentation(scratch):
+    """The peer gets one scene, as ten would take it over a minute. Start-up is then much of our time."""
+    _segment(scratch, _frames(1)[:4])  # compiles the kernels, which happens once for an installation
+    work, seconds, miou = _segment(scratch, _frames(1))
+    theirs, their_scores = peer("rpx_segmentation.py", scratch / "frames.json", cwd=scratch)
+    assert math.isclose(miou, their_scores["miou"], rel_tol=1e-6)
+    speed_up = f"{theirs.seconds / seconds:.1f}x faster"
+    yield Result(work, f"rpx-benchmark {theirs.seconds:.1f} s", f"{seconds:.1f} s", speed_up, "5x, or the next row")
+    frames = _frames(SCENES)
+    decoding_s = best_seconds(lambda: decode_all(row[key] for row in frames for key in ("rgb", "mask")), repeats=1)
+    work, seconds, _ = _segment(scratch, frames)
+    overhead = f"{seconds / decoding_s:.2f}x as long"
+    yield Result(work, f"decoding alone {decoding_s:.1f} s", f"{seconds:.1f} s", overhead, "within 1.5x")
 
 
 def measure(scratch):

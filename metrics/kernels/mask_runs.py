@@ -30,7 +30,7 @@ def runs_of_text(text: Text, ends: Ints, pixels: int) -> tuple[Ints, Ints, int]:
     for mask, end in enumerate(ends):
         position = lengths = value = shift = last = before_last = 0
         for character in text[begin:end]:
-            code = np.int64(character) - _ZERO
+            code = int(character) - _ZERO
             if not 0 <= code < 64 or shift > 35:
                 return runs, offsets, mask
             value |= (code & _DIGIT) << shift

@@ -44,7 +44,7 @@ def recalls(hits: Ints, groups: Ints, objects: Ints) -> Floats:
     for i in np.flatnonzero(hits):
         for lane in range(_LANES):
             found[groups[i], lane] += hits[i] >> lane & 1
-    recall = found.sum(axis=0) - found[:-1]
+    recall: Floats = found.sum(axis=0) - found[:-1]
     for gone in range(len(objects)):
         for lane in range(_LANES):
             recall[gone, lane] /= max(objects[gone, lane // 10 if lane < _AP_LANES else 0], 1)

@@ -35,7 +35,7 @@ class GroundingScorer(Scorer):
         if self.settings.protocol.name == FROM_MASKS:
             for record in outputs.having(("rgb", "mask", "object_names"), dataset):
                 mask, names = record.fields["mask"], record.fields["object_names"]
-                text = Derived(_one_name, (names, record.id))
+                text: Any = Derived(_one_name, (names, record.id))
                 yield _query(record.id, record, text, Derived(_named, (Derived(boxes_of_mask, (mask, names)), text)))
             return
         for record in outputs.having(("rgb", "text|labels"), dataset):

@@ -41,6 +41,8 @@ _NO_LABELS = (
 class SegmentationScorer(Scorer):
     """The truth is a label image or, as in COCO, instances with classes."""
 
+    useful_threads = 2
+
     def samples(self, dataset: Dataset) -> Iterator[Sample]:
         listed = self.settings.options["mask_classes"] == "match" and dataset.shared.get("classes")
         classes = {"classes": Classes.of(listed)} if listed else {}
