@@ -4,8 +4,6 @@ import json
 import os
 import pickle
 import shutil
-import time
-import types
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -31,14 +29,6 @@ def checksums(**shards):
 @pytest.fixture
 def files(hub):
     return hub.publish(REPO, COMMIT, {"a.tar": SHARD, "b.tar": tar_of({"x": b"3"}), "t": b"4"})
-
-
-@pytest.fixture
-def no_waiting(monkeypatch):
-    """The client pauses between its retries."""
-    clock = types.SimpleNamespace(**{**vars(time), "sleep": lambda seconds: None})
-    for module in ("huggingface_hub.file_download", "huggingface_hub.utils._http"):
-        monkeypatch.setattr(f"{module}.time", clock)
 
 
 def test_only_prepared_shards_are_downloaded_and_a_warm_cache_asks_nothing(hub, files):
@@ -112,6 +102,15 @@ def test_a_retry_keeps_the_finished_files(hub, files, no_waiting):
     hub.requests.clear()
     HubMember.prepare([member("b.tar"), member()], no_progress)
     assert hub.downloads() == ["a.tar"]
+
+
+def test_what_a_killed_download_left_is_removed_once_it_is_old(files):
+    blobs = hub_file(REPO, COMMIT, "t").resolve().parent
+    for name in ("old.incomplete", "busy.incomplete"):
+        (blobs / name).touch()
+    os.utime(blobs / "old.incomplete", (0, 0))
+    HubMember.prepare([member()], no_progress)
+    assert [path.name for path in blobs.glob("*.incomplete")] == ["busy.incomplete"]
 
 
 def test_a_full_disk_is_not_blamed_on_the_hub(files, monkeypatch):

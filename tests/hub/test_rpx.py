@@ -64,6 +64,18 @@ def test_a_limit_fetches_its_own_captures_and_leaves_the_split_whole(hub, rpx):
     assert len(download_split("monocular_depth", "hard")) == 6 * FRAMES
 
 
+def test_after_a_cut_download_the_next_run_gives_the_unbroken_runs_scores(hub, rpx, no_waiting, monkeypatch, tmp_path):
+    unbroken = depth_run(split="easy").result
+    monkeypatch.setenv("PLUMBENCH_CACHE", str(tmp_path / "fresh"))
+    hub.faults[cut := "scenes/scene004/2/depth.tar"] = "cut"
+    with pytest.raises(DataError, match="cut off"):
+        depth_run(split="easy")
+    hub.faults.clear()
+    hub.requests.clear()
+    assert depth_run(split="easy").result.metrics == unbroken.metrics
+    assert hub.downloads() == [cut]
+
+
 def test_download_split_fetches_all_that_the_run_needs(hub, rpx):
     split = download_split("monocular_depth", "easy", limit=5)
     assert split.facts["revision"] == COMMIT
