@@ -32,6 +32,8 @@ class Scorer:
     """
 
     scores_clips: ClassVar[bool] = False
+    useful_threads = 1
+    """How many pay where nothing is decoded. Above 1 only if much of `measure` runs in kernels, free of the GIL."""
     measures_pairs = False
     """Whether `measure_pair` is called for adjacent frames of a clip or cell."""
     fits_groups = False
