@@ -1,6 +1,6 @@
 """COCO's twelve figures (Lin et al., 2014), from statistics that merge.
 
-A picture's statistics are `[detections, objects, names]`: the rows of `kernels.matching.match_picture` as bytes,
+A picture's statistics are `[detections, objects, names]`: the rows of `kernels.matching.coco_verdicts` as bytes,
 and the names of its true classes. Equal scores rank in the order in which pictures are merged.
 """
 
@@ -70,12 +70,12 @@ class Pairing(NamedTuple):
 
 def match(pairing: Pairing) -> tuple[Statistics, tuple[int, int, int]]:
     """The statistics for AP, and RPX's counts of hits, detections and objects."""
-    from plumbench.metrics.kernels.matching import match_picture
+    from plumbench.metrics.kernels.matching import coco_verdicts, counts_at_half
 
     overlaps, scores, labels, areas, true_labels, true_areas, crowd = pairing
-    found, true, counts = match_picture(
-        overlaps, scores, class_keys(labels), areas, class_keys(true_labels), true_areas, crowd
-    )
+    order, classes, true_classes = (-scores).argsort(kind="stable"), class_keys(labels), class_keys(true_labels)
+    found, true = coco_verdicts(overlaps, order, scores, classes, areas, true_classes, true_areas, crowd)
+    counts = counts_at_half(overlaps, order, classes, true_classes, crowd)
     return [found.tobytes(), true.tobytes(), list(dict.fromkeys(true_labels))], counts
 
 

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from plumbench.errors import PredictionError
 from plumbench.metrics.boxes import compact_labels
 
 Ints = NDArray[np.int64]
 Size = tuple[int, int]
 FARTHEST_COORDINATE = 1e8
-MOST_CORNERS = 10_000
+MOST_CORNERS = 100_000
+MOST_PAIRS = 25_000_000
 
 
 class Masks(NamedTuple):
@@ -69,7 +71,7 @@ def masks_of_polygons(objects: Sequence[Sequence[Sequence[float]]], size: Size) 
     is_odd = any(len(polygon) % 2 or len(polygon) > 2 * MOST_CORNERS for polygon in polygons)
     if is_odd or not np.abs(xy).max(initial=0) < FARTHEST_COORDINATE:
         raise ValueError(f"a polygon must be at most {MOST_CORNERS:,} pairs of x and y, in pixels")
-    return _masks(*runs_of_polygons(xy, _offsets(polygons), _offsets(objects), *size), size)
+    return masks_of_runs(runs_of_polygons(xy, _offsets(polygons), _offsets(objects), *size), size)
 
 
 def runs_of(masks: Masks) -> list[Ints]:
@@ -90,7 +92,7 @@ def texts_of(masks: Masks) -> list[str]:
 def _text_of_runs(runs: Ints, size: Size) -> str:
     from plumbench.metrics.kernels.mask_runs import united
 
-    lengths = np.diff(united(runs).ravel(), prepend=0, append=size[0] * size[1])
+    lengths = np.diff(united(runs, runs[:0]).ravel(), prepend=0, append=size[0] * size[1])
     return text_of_counts(lengths if lengths[-1] else lengths[:-1])
 
 
@@ -114,4 +116,9 @@ def shared_pixels(a: Masks, b: Masks) -> NDArray[np.float64]:
     """The size of each pair's intersection."""
     from plumbench.metrics.kernels import mask_overlaps
 
+    if len(a.areas) * len(b.areas) > MOST_PAIRS:
+        raise PredictionError(
+            f"{len(a.areas):,} masks and {len(b.areas):,} true objects are above the limit of {MOST_PAIRS:,} pairs.",
+            "Check that both are labels, and not a picture or a depth map.",
+        )
     return mask_overlaps.shared_pixels(*a[:3], *b[:3])

@@ -35,8 +35,11 @@ def extents_of(runs: Ints, offsets: Ints, height: int) -> tuple[Ints, Floats]:
 
 @kernel
 def _shared(a: Ints, b: Ints) -> int:
-    i, j = np.searchsorted(a[:, 1], b[0, 0]), np.searchsorted(b[:, 1], a[0, 0])
-    shared = 0
+    i = j = shared = 0
+    while i < len(a) and a[np.uintp(i), 1] <= b[0, 0]:
+        i += 1
+    while j < len(b) and b[np.uintp(j), 1] <= a[0, 0]:
+        j += 1
     while i < len(a) and j < len(b):
         a_stop, b_stop = a[np.uintp(i), 1], b[np.uintp(j), 1]
         shared += max(min(a_stop, b_stop) - max(a[np.uintp(i), 0], b[np.uintp(j), 0]), 0)

@@ -148,11 +148,17 @@ def _fine_row_of_crossing(x1: int, y1: int, x2: int, y2: int, left: int) -> int:
 @kernel
 def _runs_of_polygon(xy: NDArray[np.float64], height: int, width: int) -> Ints:
     """The pixels that pycocotools fills: down each column's centre line, every crossing of the outline toggles."""
-    fine = (xy * _FINE + 0.5).astype(np.int64).reshape(-1, 2)
-    columns = np.minimum(np.maximum((fine[:, 0] + _FINE // 2) // _FINE, 0), width)  # the first centre to the right
+    fine = np.empty((len(xy) // 2, 2), np.int64)
+    columns = np.empty(len(fine), np.int64)  # for each corner, the first centre line to its right
+    for k in range(len(fine)):
+        fine[k, 0], fine[k, 1] = int(xy[2 * k] * _FINE + 0.5), int(xy[2 * k + 1] * _FINE + 0.5)
+        columns[k] = min(max((fine[k, 0] + _FINE // 2) // _FINE, 0), width)
     tally = np.zeros(width + 1, np.int64)
     for k in range(len(fine)):
-        tally[min(columns[k - 1], columns[k]) + 1 : max(columns[k - 1], columns[k]) + 1] += 1
+        for x in range(min(columns[k - 1], columns[k]), max(columns[k - 1], columns[k])):
+            tally[x + 1] += 1
+            if tally[x + 1] > 1000:
+                raise ValueError("a polygon crosses one column of pixels more than 1,000 times")
     filled = np.cumsum(tally)
     toggles = np.full(filled[-1], -1, np.int64)
     for k in range(len(fine)):
@@ -169,32 +175,30 @@ def _runs_of_polygon(xy: NDArray[np.float64], height: int, width: int) -> Ints:
 
 
 @kernel
-def united(runs: Ints) -> Ints:
-    """Runs that rise by their start, without overlaps and empty ones."""
-    kept = np.empty_like(runs)
-    count = 0
-    for run in range(len(runs)):
-        start, stop = runs[run, 0], runs[run, 1]
-        if count and start <= kept[count - 1, 1]:
-            kept[count - 1, 1] = max(kept[count - 1, 1], stop)
+def united(a: Ints, b: Ints) -> Ints:
+    """The union of two lists of runs that rise by their start. No run of it is empty, or touches the next."""
+    union = np.empty((len(a) + len(b), 2), np.int64)
+    i = count = 0
+    for taken in range(len(union)):
+        j = taken - i
+        from_a = j == len(b) or (i < len(a) and a[i, 0] <= b[j, 0])
+        start, stop = (a[i, 0], a[i, 1]) if from_a else (b[j, 0], b[j, 1])
+        i += from_a
+        if count and start <= union[count - 1, 1]:
+            union[count - 1, 1] = max(union[count - 1, 1], stop)
         elif stop > start:
-            kept[count, 0], kept[count, 1] = start, stop
+            union[count, 0], union[count, 1] = start, stop
             count += 1
-    return kept[:count]
+    return union[:count]
 
 
 @kernel
-def runs_of_polygons(xy: NDArray[np.float64], starts: Ints, firsts: Ints, height: int, width: int) -> tuple[Ints, Ints]:
-    """Polygon p has the numbers from `starts[p]`, and mask k the polygons from `firsts[k]`."""
-    runs, offsets = np.empty((1024, 2), np.int64), np.zeros(len(firsts), np.int64)
+def runs_of_polygons(xy: NDArray[np.float64], starts: Ints, firsts: Ints, height: int, width: int) -> list[Ints]:
+    """Each mask's runs. Polygon p has the numbers from `starts[p]`, and mask k the polygons from `firsts[k]`."""
+    masks = []
     for mask in range(len(firsts) - 1):
-        own = runs[:0]
+        runs = np.empty((0, 2), np.int64)
         for polygon in range(firsts[mask], firsts[mask + 1]):
-            own = np.concatenate((own, _runs_of_polygon(xy[starts[polygon] : starts[polygon + 1]], height, width)))
-        own = united(own[own[:, 0].argsort(kind="mergesort")] if firsts[mask + 1] - firsts[mask] > 1 else own)
-        offsets[mask + 1] = offsets[mask] + len(own)
-        while offsets[mask + 1] > len(runs):
-            runs = np.concatenate((runs, runs))
-        for run in range(len(own)):
-            runs[offsets[mask] + run, 0], runs[offsets[mask] + run, 1] = own[run, 0], own[run, 1]
-    return runs[: offsets[-1]], offsets
+            runs = united(runs, _runs_of_polygon(xy[starts[polygon] : starts[polygon + 1]], height, width))
+        masks.append(runs)
+    return masks

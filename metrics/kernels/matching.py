@@ -58,7 +58,7 @@ def _areas(boxes: Floats) -> Floats:
 
 
 @kernel
-def _coco_verdicts(
+def coco_verdicts(
     overlaps: Floats,
     order: Ints,
     scores: Floats,
@@ -68,6 +68,7 @@ def _coco_verdicts(
     true_areas: Floats,
     crowd: Flags,
 ) -> tuple[Ints, Ints]:
+    """A row (class, score's bits, hits, misses) per detection that counts, and (class, sizes) per true object."""
     counted = np.zeros((len(crowd), 2), np.int64)
     for j in range(len(crowd)):
         counted[j, 0], counted[j, 1] = true_classes[j], 0 if crowd[j] else size_bits(true_areas[j])
@@ -112,7 +113,7 @@ def _coco_verdicts(
 
 
 @kernel
-def _counts_at_half(
+def counts_at_half(
     overlaps: Floats, order: Ints, classes: Ints, true_classes: Ints, crowd: Flags
 ) -> tuple[int, int, int]:
     """RPX's matching at IoU 0.5, where a tie goes to the first: (hits, detections, objects), crowds left out."""
@@ -131,13 +132,3 @@ def _counts_at_half(
         else:
             in_crowds += in_crowd
     return hits, len(order) - in_crowds, len(crowd) - int(crowd.sum())
-
-
-@kernel
-def match_picture(
-    overlaps: Floats, scores: Floats, classes: Ints, areas: Floats, true_classes: Ints, true_areas: Floats, crowd: Flags
-) -> tuple[Ints, Ints, tuple[int, int, int]]:
-    """A row (class, score's bits, hits, misses) per detection, (class, sizes) per true object, and RPX's counts."""
-    order = np.argsort(-scores, kind="mergesort")
-    found, true = _coco_verdicts(overlaps, order, scores, classes, areas, true_classes, true_areas, crowd)
-    return found, true, _counts_at_half(overlaps, order, classes, true_classes, crowd)

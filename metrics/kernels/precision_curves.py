@@ -40,14 +40,16 @@ def _area_under(precisions: Floats, needed: Ints) -> float:
 @kernel
 def recalls(hits: Ints, groups: Ints, objects: Ints) -> Floats:
     """(deletions, 60). Deletion d leaves out group d, and `objects[d]` counts the true objects that remain, by size."""
-    found = np.zeros((len(objects) + 1, _LANES))
-    for i in np.flatnonzero(hits):
-        for lane in range(_LANES):
-            found[groups[i], lane] += hits[i] >> lane & 1
-    recall: Floats = found.sum(axis=0) - found[:-1]
+    total, of_group = np.zeros(_LANES), np.zeros((len(objects) + 1, _LANES))
+    for i in range(len(hits)):
+        for lane in range(_LANES if hits[i] else 0):
+            total[lane] += hits[i] >> lane & 1
+            of_group[groups[i], lane] += hits[i] >> lane & 1
+    recall = np.empty((len(objects), _LANES))
     for gone in range(len(objects)):
         for lane in range(_LANES):
-            recall[gone, lane] /= max(objects[gone, lane // 10 if lane < _AP_LANES else 0], 1)
+            remaining = objects[gone, lane // 10 if lane < _AP_LANES else 0]
+            recall[gone, lane] = (total[lane] - of_group[gone, lane]) / max(remaining, 1)
     return recall
 
 

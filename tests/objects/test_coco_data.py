@@ -168,3 +168,9 @@ def test_each_class_of_a_picture_is_a_grounding_query():
 def test_the_real_photographs(real_data):
     result = run("object_segmentation", data=str(real_data / "coco-images")).result
     assert (result.status, result.counts.scored, result.absent) == ("ok", 14, 36)
+
+
+def test_boxes_need_no_more_of_the_file_than_pycocotools_does():
+    document = {**small_coco(), "images": [{"id": 1}, {"id": 2}], "categories": [{"id": 7}, {"id": 9}]}
+    assert values(score_files(document, perfect_results(document)))["map"] == pytest.approx(1)
+    assert "a height and a width" in score_files(document, [], "object_segmentation").result.problems[0].message

@@ -9,6 +9,7 @@ from pycocotools import mask as coco_mask
 from scipy import ndimage
 from scipy.optimize import linear_sum_assignment
 
+from plumbench import PredictionError
 from plumbench.metrics.boxes import box_iou, tight_boxes
 from plumbench.metrics.masks import (
     label_image_of,
@@ -135,3 +136,11 @@ def test_a_mask_in_a_crowd_is_not_false_and_the_crowd_is_not_missed():
     truth = {"masks": masks, "areas": masks.areas, "crowd": np.array([False, True]), "size": (1, 8)}
     scores = scores_of("object_segmentation", [np.array([[2, 2, 0, 1, 0, 0, 0, 0]])], [truth])
     assert [scores[key] for key in ("instance_miou", "pq", "overlap_f", "boundary_f", "map")] == pytest.approx([1] * 5)
+
+
+def test_inputs_that_would_take_hours_are_refused():
+    with pytest.raises(ValueError, match="1,000 times"):
+        masks_of_polygons([[[0, 0, 9, 9] * 600]], (10, 10))
+    noise = np.arange(80 * 80).reshape(80, 80)
+    with pytest.raises(PredictionError, match="limit of 25,000,000 pairs"):
+        scores_of("object_segmentation", [noise], [noise])

@@ -96,3 +96,10 @@ def test_a_bad_line_is_named(line, cause):
     write("set/labels/val/2.txt", f"\n{line}\n")
     with pytest.raises(DataError, match=rf'2\.txt", line 2: .*{cause}'):
         detect()
+
+
+@pytest.mark.parametrize("pictures", ["set/images", "set/images/train"])
+def test_the_training_pictures_never_stand_in_for_a_split_that_cannot_be_read(pictures):
+    yolo_folder(pictures, f"val: val.txt\n{NAMES}")
+    with pytest.raises(DataError, match="not a folder of pictures"):
+        detect()

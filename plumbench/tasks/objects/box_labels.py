@@ -32,7 +32,7 @@ def own_boxes(record: Record, labelled: bool) -> Any:
 def box_panels(prediction: Mapping[str, Any], sample: Decoded, most: int = _MOST_DRAWN) -> Sequence[Panel]:
     truth = sample.truth
     width, height = np.clip(np.ceil(truth["boxes"][:, 2:].max(axis=0, initial=0)), (320, 240), 8192).astype(int)
-    picture = picture_of(sample, truth.get("size", (height, width)))
+    picture = picture_of(sample, truth.get("size") or (height, width))
     best = np.argsort(-prediction["scores"], kind="stable")[:most]
     captions = [prediction["labels"][index] for index in best] if "labels" in prediction else ()
     title = "prediction" if len(best) == len(prediction["scores"]) else f"prediction, the best {len(best)}"
