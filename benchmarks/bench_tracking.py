@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.harness import Result, best_seconds, peer, real_data
-from plumbench import MaskFile, WorkedExample, get_task_spec
+from plumbench import Derived, MaskFile, WorkedExample, get_task_spec
 from plumbench.runner.in_memory import score_example
 
 FRAMES = 250
@@ -22,7 +22,9 @@ def measure(scratch):
     pred, true = _clip()
     np.savez(scratch / "clip.npz", pred=pred, true=true)
     _, theirs = peer("rpx_tracking.py", "clip.npz", cwd=scratch)
-    task, example = get_task_spec("object_tracking"), WorkedExample("clip", pred, true, {}, sequence=True)
+    # References, as in a run. A plain array would be copied in place of decoding, which neither side is timed on.
+    truths = [Derived(frame.view, ()) for frame in true]
+    task, example = get_task_spec("object_tracking"), WorkedExample("clip", pred, truths, {}, sequence=True)
     scores = score_example(task, example)
     for key, value in theirs["scores"].items():
         assert abs(scores[key] - value) < 1e-9, (key, scores[key], value)
