@@ -2,6 +2,7 @@
 
 import pytest
 
+from plumbench.errors import MissingExtraError
 from plumbench.plugin.collection import HandCalculation
 from plumbench.record import RunRecord
 from plumbench.reports import wording
@@ -30,5 +31,9 @@ def test_metric(bench_result: RunRecord, metric: str, request: pytest.FixtureReq
 
 def test_parity(hand_calculation: HandCalculation) -> None:
     """The task's scoring code gives the value that was worked out by hand."""
-    if fault := example_fault(*hand_calculation):
+    try:
+        fault = example_fault(*hand_calculation)
+    except MissingExtraError as error:
+        pytest.skip(str(error))
+    if fault:
         pytest.fail(fault, pytrace=False)

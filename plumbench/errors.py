@@ -24,6 +24,10 @@ class ConfigError(PlumbenchError):
     """An option, a settings file or a task's definition is wrong."""
 
 
+class MissingExtraError(ConfigError):
+    """An optional dependency is not installed."""
+
+
 class DataError(PlumbenchError):
     """Data is missing, unreadable or ambiguous."""
 
@@ -65,7 +69,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ConfigError(
+        raise MissingExtraError(
             f'This needs "{module}", which cannot be imported: {error}',
             f'In a checkout of plumbench, run: pip install ".[{extra}]"',
         ) from error

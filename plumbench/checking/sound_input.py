@@ -1,5 +1,6 @@
 """Checks of what a task does with sound data and sound predictions."""
 
+import contextlib
 import json
 from collections.abc import Mapping
 
@@ -7,7 +8,7 @@ from plumbench.adapters.loaders.saved import PREFIX
 from plumbench.checking.trial import Trial
 from plumbench.checking.verdicts import UnfinishedError, agree
 from plumbench.contracts import Metric, Panel, TaskSpec, reduced
-from plumbench.errors import Excluded, PlumbenchError
+from plumbench.errors import Excluded, MissingExtraError, PlumbenchError
 from plumbench.record import RunOutcome
 from plumbench.reports.wording import problem_lines
 from plumbench.runner.identity import content_digest
@@ -31,10 +32,14 @@ def hand_calculations(task: TaskSpec) -> str | None:
                 f'The example "{example.name}" expects "{key}", which is not a metric of the task.',
                 f"Give expected={{KEY: VALUE}}, with a key of: {', '.join(known)}.",
             )
-    if faults := [fault for entry in worked if (fault := example_fault(task, *entry))]:
+    faults = []
+    for entry in worked:
+        with contextlib.suppress(MissingExtraError):  # an optional metric whose library is not installed
+            faults += filter(None, [example_fault(task, *entry)])
+    if faults:
         raise UnfinishedError("\n".join(faults), "Correct the metric or the working.")
     unworked = [key for key in known if all(key != entry[0] for entry in worked)]
-    if task.primary_metric in unworked:
+    if task.primary_metric in unworked and not task.examples_optional:
         raise UnfinishedError(
             f'The primary metric "{task.primary_metric}" has no hand calculation.',
             f'Add examples=[WorkedExample("name", prediction, truth, {{"{task.primary_metric}": VALUE}})].',

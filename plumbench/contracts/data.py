@@ -1,7 +1,7 @@
 """Data sources list records. Tasks turn records into samples."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,15 @@ class Dataset:
     """Plain data for the report, such as the layout, the revision and what was left out."""
     shared: dict[str, Any] = field(default_factory=dict)
     """What tasks need to know of the whole set, such as class names."""
+
+    def having(self, needs: Sequence[str]) -> Iterator[Record]:
+        """The records that have these modalities, where "a|b" is met by either. The others become problems."""
+        choices = [need.split("|") for need in needs]
+        for record in self.records:
+            if lacking := [" or ".join(names) for names in choices if record.fields.keys().isdisjoint(names)]:
+                self.problems.append(f'sample "{record.id}" has no {" and no ".join(lacking)}')
+            else:
+                yield record
 
 
 @dataclass(frozen=True)

@@ -56,11 +56,8 @@ class Scorer:
     def samples(self, dataset: Dataset) -> Iterable[Sample]:
         """Build samples from references alone. Add records that cannot be used to `dataset.problems`."""
         task = self.task
-        for record in dataset.records:
+        for record in dataset.having((*task.inputs, task.truth)):
             fields = record.fields
-            if lacking := [name for name in (*task.inputs, task.truth) if name not in fields]:
-                dataset.problems.append(f'sample "{record.id}" has no {" and no ".join(lacking)}')
-                continue
             inputs = {name: fields[name] for name in task.inputs}
             context = {name: fields[name] for name in task.optional_modalities if name in fields}
             yield Sample(record.id, inputs, fields[task.truth], record.tags, context)

@@ -42,7 +42,7 @@ class Collection:
         wanted = metafunc.fixturenames
         try:
             if "hand_calculation" in wanted:
-                found = [HandCalculation(task, *entry) for task in self._state.tasks for entry in expected_values(task)]
+                found = self._hand_calculations()
                 ids = [f"{entry.task.name}-{entry.metric}-{entry.example.name}" for entry in found]
                 metafunc.parametrize("hand_calculation", found, ids=ids)
             elif "bench_run" in wanted and "metric" in wanted:
@@ -52,6 +52,15 @@ class Collection:
                 metafunc.parametrize("bench_run", self._state.runs, ids=[run.id for run in self._state.runs])
         except PlumbenchError as error:
             raise pytest.Collector.CollectError(f"{type(error).__name__}: {error}") from None
+
+    def _hand_calculations(self) -> list[HandCalculation]:
+        """With a model or data named, those of the metrics that are reported. The others would only cost time."""
+        state = self._state
+        found = [HandCalculation(task, *entry) for task in state.tasks for entry in expected_values(task)]
+        if not state.settings.model and not state.settings.data:
+            return found
+        reported = {(run.task, metric.key) for run in state.runs for metric in run.scorer.metrics()}
+        return [entry for entry in found if (entry.task, entry.metric) in reported]
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> Generator[None]:

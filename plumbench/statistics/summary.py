@@ -120,8 +120,20 @@ def _intervals(
     for index, value in enumerate(values):
         reason = why_no_interval(deletions[index], None if series is None else series[index])
         half = None if reason else plain(half_width(deletions[index]))
-        found.append((None if value is None or half is None else (value - half, value + half), reason))
+        if value is None or half is None:
+            found.append((None, reason))
+        else:
+            lowest, highest = _natural_range(family[index], table, value)
+            found.append(((max(value - half, lowest), min(value + half, highest)), reason))
     return found
+
+
+def _natural_range(metric: Metric, table: SampleTable, value: float) -> tuple[float, float]:
+    """A share lies within 0 and 1, and an error that no sample has below 0 is not negative."""
+    if metric.unit == "share" and 0 <= value <= 1:
+        return 0.0, 1.0
+    is_error = metric.better == "lower" and value >= 0 and not (table.values.get(metric.key, np.zeros(0)) < 0).any()
+    return 0.0 if is_error else -np.inf, np.inf
 
 
 def _scene_scores(metric: Metric, table: SampleTable, scenes: Tag) -> dict[str, float | None]:

@@ -74,7 +74,7 @@ def _finish_replies(sums: Any) -> dict[str, Any]:
 
 COMPLETE_REPLY_RATE = Metric(
     key="complete_reply_rate",
-    unit="ratio",
+    unit="share",
     better="higher",
     description="Share of replies that were neither cut off nor refused",
     pool=Pool("replies", _finish_replies),

@@ -32,7 +32,7 @@ from plumbench.metrics import semantic
 from plumbench.registry import register_task
 from plumbench.tasks.drawing import picture_of
 from plumbench.tasks.label_images import as_label_image
-from plumbench.tasks.objects.outputs import having, require_picture_size
+from plumbench.tasks.objects.outputs import require_picture_size
 
 _CONTRACT = "Return an (H, W) integer image of class numbers, such as logits.argmax(0)."
 POOL = Pool("class_counts", semantic.finish_counts, semantic.merge_counts, semantic.leave_one_out)
@@ -72,7 +72,7 @@ class SemanticScorer(Scorer):
             )
         context = {"classes": list(classes.items())}
         needed = ("rgb", "class_mask") if has_class_masks else ("rgb", "mask", "object_classes")
-        for record in having(needed, replace(dataset, records=records)):
+        for record in replace(dataset, records=records).having(needed):
             rgb, *labels = (record.fields[name] for name in needed)
             truth = (
                 labels[0]

@@ -69,7 +69,11 @@ def test_a_model_that_cannot_be_loaded_says_why(spec, options, message):
         absrel(spec, model_option=options)
 
 
-@given(st.lists(st.sampled_from(["a", ".py", ":", ".", "~", " ", "\\", "predictions:", "é", "\0", "*", ".onnx"]), max_size=5))
+@given(
+    st.lists(
+        st.sampled_from(["a", ".py", ":", ".", "~", " ", "\\", "predictions:", "é", "\0", "*", ".onnx"]), max_size=5
+    )
+)
 def test_any_model_name_gives_a_model_or_our_error(parts):
     try:
         assert recognise_model(ModelSpec("x", "".join(parts))).declaration
@@ -81,9 +85,18 @@ def test_any_model_name_gives_a_model_or_our_error(parts):
     ("source", "expected"),
     [
         ("def f(rgb): ...", Declaration()),
-        ("@plumbench.model('a', revision=2, output='log')\ndef f(rgb): ...", Declaration("a", False, "2", None, {"output": "log"})),
-        ("from plumbench import model as m\n@m(batched=True)\nclass f(torch.nn.Module): ...", Declaration(batched=True)),
-        ("def g(x): ...\nf = plumbench.make_numpy_depth_model(g, revision='1')", Declaration("image_depth", revision="1")),
+        (
+            "@plumbench.model('a', revision=2, output='log')\ndef f(rgb): ...",
+            Declaration("a", False, "2", None, {"output": "log"}),
+        ),
+        (
+            "from plumbench import model as m\n@m(batched=True)\nclass f(torch.nn.Module): ...",
+            Declaration(batched=True),
+        ),
+        (
+            "def g(x): ...\nf = plumbench.make_numpy_depth_model(g, revision='1')",
+            Declaration("image_depth", revision="1"),
+        ),
         ("@plumbench.model(revision=VERSION)\ndef f(rgb): ...", None),
         ("@mine\ndef f(rgb): ...", None),
         ("def f(rgb): ...\nif x:\n    f = wrap(f)", None),

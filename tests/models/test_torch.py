@@ -56,8 +56,12 @@ def small_checkpoint(family):
     if family.startswith("depth_anything"):
         kind = {"depth_estimation_type": "metric", "max_depth": 20} if family.endswith("metric") else {}
         backbone = tf.Dinov2Config(image_size=56, patch_size=14, **tiny, **stages)
-        config = tf.DepthAnythingConfig(backbone_config=backbone, reassemble_hidden_size=16, head_hidden_size=8, **neck, **kind)
-        processor = tf.DPTImageProcessor(size={"height": 56, "width": 56}, keep_aspect_ratio=True, ensure_multiple_of=14)
+        config = tf.DepthAnythingConfig(
+            backbone_config=backbone, reassemble_hidden_size=16, head_hidden_size=8, **neck, **kind
+        )
+        processor = tf.DPTImageProcessor(
+            size={"height": 56, "width": 56}, keep_aspect_ratio=True, ensure_multiple_of=14
+        )
     elif family == "dpt":
         config = tf.DPTConfig(image_size=64, backbone_out_indices=[0, 1, 2, 3], **tiny, **neck)
         processor = tf.DPTImageProcessor(size={"height": 64, "width": 64})
@@ -89,8 +93,14 @@ def small_checkpoint(family):
 
 @pytest.mark.parametrize(
     ("family", "output"),
-    [("depth_anything", "inverse"), ("depth_anything_metric", "metric"), ("dpt", "inverse"), ("zoedepth", "metric"), ("depth_pro", "metric")],
-)  # fmt: skip
+    [
+        ("depth_anything", "inverse"),
+        ("depth_anything_metric", "metric"),
+        ("dpt", "inverse"),
+        ("zoedepth", "metric"),
+        ("depth_pro", "metric"),
+    ],
+)
 def test_a_checkpoint_agrees_with_the_librarys_own_post_processing(family, output):
     rgbd_folder(frames=2, shape=(48, 64))
     network, processor = small_checkpoint(family)

@@ -66,7 +66,8 @@ def test_a_bare_function_runs_afresh_unless_resumed():
 
 
 @pytest.mark.parametrize(
-    "change", [{"protocol": "kitti"}, {"seed": 1}, {"model_option": {"revision": "2"}}, {"model_option": {"output": "log"}}]
+    "change",
+    [{"protocol": "kitti"}, {"seed": 1}, {"model_option": {"revision": "2"}}, {"model_option": {"output": "log"}}],
 )
 def test_other_settings_never_hit(change):
     score()
@@ -74,7 +75,16 @@ def test_other_settings_never_hit(change):
 
 
 def test_new_weights_under_an_old_name_never_hit():
-    write("w.py", "import plumbench\n@plumbench.model(checkpoint='w.txt')\ndef f(rgb):\n    return rgb[..., 0] * float(open('w.txt').read())")
+    write(
+        "w.py",
+        """
+        import plumbench
+
+        @plumbench.model(checkpoint="w.txt")
+        def f(rgb):
+            return rgb[..., 0] * float(open("w.txt").read())
+        """,
+    )
     results = []
     for weights in ("0.02", "0.02", "0.03"):
         write("w.txt", weights)
@@ -86,14 +96,19 @@ def test_new_weights_under_an_old_name_never_hit():
 def test_changed_metric_code_never_hits():
     original = plumbench.get_task_spec("monocular_depth")
     for factor, reused in ((1.0, 0), (1.0, FRAMES), (2.0, 0)):
-        plumbench.register_metric("monocular_depth", plumbench.Metric(lambda p, t, k=factor: k, key="k", unit="", better="lower"))
+        plumbench.register_metric(
+            "monocular_depth", plumbench.Metric(lambda p, t, k=factor: k, key="k", unit="", better="lower")
+        )
         result = score().result
         assert (result.metrics["k"].value, result.counts.reused) == (factor, reused)
         plumbench.unregister_task("monocular_depth")
         plumbench.register_task(original)
 
 
-@pytest.mark.parametrize(("options", "reused"), [({}, FRAMES - 2), ({"model_option": {"output": "relative"}, "set": {"alignment_scope": "cell"}}, FRAMES // 2)])
+@pytest.mark.parametrize(
+    ("options", "reused"),
+    [({}, FRAMES - 2), ({"model_option": {"output": "relative"}, "set": {"alignment_scope": "cell"}}, FRAMES // 2)],
+)
 def test_an_edited_file_redoes_what_depends_on_it_alone(monkeypatch, cache, options, reused):
     monkeypatch.setattr(sources, "_COARSEST_CLOCK_NS", 0)
     score(**options)
@@ -120,7 +135,9 @@ def test_a_fit_over_a_cell_spans_its_shards():
     rows = values(score(drifting, set={"alignment_scope": "cell"}))
     truths = np.array([plumbench.DepthFile(path, 1000).load() for path in sorted(Path("data/a/depth").iterdir())])
     expected = np.polyfit((truths * (1 + np.arange(20) / 20)[:, None, None]).ravel(), truths.ravel().astype(float), 1)
-    assert all((row["align_scale"], row["align_shift"]) == pytest.approx(tuple(expected), rel=1e-5) for row in rows[:20])
+    assert all(
+        (row["align_scale"], row["align_shift"]) == pytest.approx(tuple(expected), rel=1e-5) for row in rows[:20]
+    )
 
 
 @pytest.mark.parametrize(("task", "output"), [("monocular_depth", "metric"), ("video_depth", "relative")])
@@ -167,7 +184,9 @@ def start(*arguments, **environment):
 
 
 def wait_for_calls(process, count):
-    while process.poll() is None and not (Path("calls.log").exists() and Path("calls.log").read_text().count("\n") >= count):
+    while process.poll() is None and not (
+        Path("calls.log").exists() and Path("calls.log").read_text().count("\n") >= count
+    ):
         time.sleep(0.002)
 
 
@@ -178,7 +197,9 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_unbroken_scores(cach
     shutil.rmtree(cache / "runs")
     for calls in np.random.default_rng(7).integers(9, 14, 3):
         take_log()
-        process = start(f"--task={task}", "--model=m.py:predict", f"--model-option=output={output}", "--resume", PAUSE_S="0.02")
+        process = start(
+            f"--task={task}", "--model=m.py:predict", f"--model-option=output={output}", "--resume", PAUSE_S="0.02"
+        )
         wait_for_calls(process, calls)
         process.kill()
         process.communicate()
@@ -194,7 +215,9 @@ def test_ctrl_c_leaves_an_incomplete_report_that_says_how_to_go_on(workers):
     os.killpg(process.pid, signal.SIGINT)
     output, _ = process.communicate()
     (result,) = read_report()["runs"]
-    assert (process.returncode, result["status"], result["metrics"]["absrel"]["value"]) == (2, "incomplete", None), output
+    assert (process.returncode, result["status"], result["metrics"]["absrel"]["value"]) == (2, "incomplete", None), (
+        output
+    )
     assert "--resume" in output
     assert score("m.py:predict", resume=True).result.counts.reused == result["counts"]["scored"] > 0
 
@@ -234,7 +257,9 @@ def test_an_unwritable_report_folder_is_found_before_the_model_loads():
 
 
 def test_two_commands_share_one_cache():
-    processes = [start("--task=monocular_depth", "--model=m.py:pinned", f"--report-dir={name}", PAUSE_S="0.03") for name in "xy"]
+    processes = [
+        start("--task=monocular_depth", "--model=m.py:pinned", f"--report-dir={name}", PAUSE_S="0.03") for name in "xy"
+    ]
     assert [(process.communicate(), process.returncode)[1] for process in processes] == [0, 0]
     assert len(take_log()) == FRAMES
     assert read_report("x")["runs"][0]["metrics"] == read_report("y")["runs"][0]["metrics"]
@@ -250,6 +275,10 @@ def test_a_limit_takes_blocks_from_many_scenes_and_all_phases():
 
 @given(st.lists(st.integers(1, 90), min_size=1, max_size=12), st.integers(1, 300))
 def test_a_limit_gives_exactly_that_many_distinct_samples(sizes, limit):
-    samples = [Sample("", {}, tags={"scene": str(cell // 3), "phase": str(cell % 3)}) for cell, size in enumerate(sizes) for _ in range(size)]
+    samples = [
+        Sample("", {}, tags={"scene": str(cell // 3), "phase": str(cell % 3)})
+        for cell, size in enumerate(sizes)
+        for _ in range(size)
+    ]
     positions = spread(samples, limit)
     assert len(set(positions)) == len(positions) == min(limit, len(samples))

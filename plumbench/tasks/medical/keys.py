@@ -83,7 +83,7 @@ def metric_for(task_type: str, key: str, published: bool = False, only: str | No
         )
     return Metric(
         key=key,
-        unit={"avgMAE": unit, "angle_MAE": "degrees"}.get(own, "ratio"),
+        unit={"avgMAE": unit, "angle_MAE": "degrees"}.get(own, "ratio" if is_error else "share"),
         better="lower" if is_error else "higher",
         description=_DESCRIPTIONS.get(own, "Over all samples; an unreadable reply scores 0"),
         pool=pool,

@@ -31,7 +31,7 @@ class DetectionScorer(Scorer):
 
     def samples(self, dataset: Dataset) -> Iterator[Sample]:
         needed = ("rgb", "mask", "object_names") if self._from_masks else ("rgb", "boxes")
-        records = list(outputs.having(needed, dataset))
+        records = list(dataset.having(needed))
         if listed := dataset.shared.get("classes"):
             context = {"classes": Classes.of(listed)}
         else:

@@ -12,8 +12,18 @@ from plumbench.fixtures.objects import true_boxes
 # Final recall is 2/3 and 1/3, with mean 1/2; with one detection it is 1/3. The large cup is hit at 5 of 10.
 # At IoU 0.5, 2 of 3 detections hit 2 of 3 objects.
 _THREE_SIZES = {
-    "map": 45 / 101, "ap50": 56 / 101, "ap75": 34 / 101, "ap_small": 1.0, "ap_medium": 0.0, "ap_large": 0.5,
-    "ar1": 1 / 3, "ar10": 0.5, "ar": 0.5, "ar_small": 1.0, "ar_medium": 0.0, "ar_large": 0.5,
+    "map": 45 / 101,
+    "ap50": 56 / 101,
+    "ap75": 34 / 101,
+    "ap_small": 1.0,
+    "ap_medium": 0.0,
+    "ap_large": 0.5,
+    "ar1": 1 / 3,
+    "ar10": 0.5,
+    "ar": 0.5,
+    "ar_small": 1.0,
+    "ar_medium": 0.0,
+    "ar_large": 0.5,
 }
 _CUPS = [[0, 0, 10, 10], [10, 0, 60, 50], [60, 0, 160, 100]]
 _FOUND = [[0, 0, 10, 10], [10, 50, 60, 100], [60, 0, 160, 72]]
@@ -69,9 +79,18 @@ SEGMENTATION = (
         np.array([[0, 2, 2, 2, 0, 0, 0, 0, 1, 1, 1, 1, 0, 0, 3, 0]]),
         np.array([[0, 1, 1, 1, 1, 0, 0, 2, 2, 0, 0, 0, 0, 0, 0, 0]]),
         {
-            "instance_miou": (3 / 4 + 1 / 5) / 2, "pq": 0.3, "sq": 0.75, "rq": 0.4, "objects_f75": 0.5,
-            "overlap_p": 1 / 2, "overlap_r": 2 / 3, "overlap_f": 4 / 7, "miou": 1 / 6,
-            "boundary_p": 1 / 2, "boundary_r": 1.0, "boundary_f": 2 / 3,
+            "instance_miou": (3 / 4 + 1 / 5) / 2,
+            "pq": 0.3,
+            "sq": 0.75,
+            "rq": 0.4,
+            "objects_f75": 0.5,
+            "overlap_p": 1 / 2,
+            "overlap_r": 2 / 3,
+            "overlap_f": 4 / 7,
+            "miou": 1 / 6,
+            "boundary_p": 1 / 2,
+            "boundary_r": 1.0,
+            "boundary_f": 2 / 3,
         },
     ),
 )

@@ -33,12 +33,12 @@ def _one_name(names: Any, frame_id: str) -> str:
 class GroundingScorer(Scorer):
     def samples(self, dataset: Dataset) -> Iterator[Sample]:
         if self.settings.protocol.name == FROM_MASKS:
-            for record in outputs.having(("rgb", "mask", "object_names"), dataset):
+            for record in dataset.having(("rgb", "mask", "object_names")):
                 mask, names = record.fields["mask"], record.fields["object_names"]
                 text: Any = Derived(_one_name, (names, record.id))
                 yield _query(record.id, record, text, Derived(_named, (Derived(boxes_of_mask, (mask, names)), text)))
             return
-        for record in outputs.having(("rgb", "text|labels"), dataset):
+        for record in dataset.having(("rgb", "text|labels")):
             text = record.fields.get("text")
             if text is None:
                 for name in dict.fromkeys(record.fields["labels"]):

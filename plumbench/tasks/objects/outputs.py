@@ -1,28 +1,18 @@
 """Checks of the parts that the object models' outputs share: boxes, scores and labels."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plumbench.contracts import Dataset, Decoded, Record
+from plumbench.contracts import Decoded
 from plumbench.errors import DataError, PredictionError
 from plumbench.metrics.masks import FARTHEST_COORDINATE
 
 MOST_OBJECTS = 100_000
 _SEPARATORS = re.compile(r"[\W_]+")
-
-
-def having(needs: Sequence[str], dataset: Dataset) -> Iterator[Record]:
-    """The records that have these modalities. The others become the dataset's problems."""
-    choices = [need.split("|") for need in needs]
-    for record in dataset.records:
-        if lacking := [" or ".join(names) for names in choices if record.fields.keys().isdisjoint(names)]:
-            dataset.problems.append(f'sample "{record.id}" has no {" and no ".join(lacking)}')
-        else:
-            yield record
 
 
 def require_keys(output: Any, *keys: str) -> Mapping[str, Any]:

@@ -46,7 +46,7 @@ class SegmentationScorer(Scorer):
     def samples(self, dataset: Dataset) -> Iterator[Sample]:
         listed = self.settings.options["mask_classes"] == "match" and dataset.shared.get("classes")
         classes = {"classes": Classes.of(listed)} if listed else {}
-        for record in outputs.having(("rgb", "mask|instances"), dataset):
+        for record in dataset.having(("rgb", "mask|instances")):
             fields = record.fields
             if "mask" in fields:
                 truth, context = fields["mask"], {name: fields[name] for name in ("pose", "depth") if name in fields}

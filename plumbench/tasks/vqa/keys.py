@@ -26,7 +26,7 @@ _DESCRIPTIONS = {
 
 
 def _higher(key: str, description: str, **more: Any) -> Metric:
-    return Metric(key=key, unit="ratio", better="higher", description=description, **more)
+    return Metric(key=key, unit="ratio" if "giou" in key else "share", better="higher", description=description, **more)
 
 
 METRICS = (
