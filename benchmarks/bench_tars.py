@@ -14,7 +14,7 @@ from PIL import Image
 from benchmarks.harness import Result, real_data
 from plumbench import RunConfig, download_split, get_task_spec
 
-SCENES, FRAMES_PER_SCENE, ROUNDS = 2, 250, 4
+SCENES, FRAMES_PER_SCENE, ROUNDS = 2, 250, 3
 
 
 def _frames():

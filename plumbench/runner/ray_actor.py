@@ -50,6 +50,7 @@ class Actor:
         keep_freed_memory()
         self._threads = threads
         self._folder = Path(tempfile.gettempdir(), scratch)
+        self.clear()
         self._worker = concurrent.futures.ThreadPoolExecutor(1, "plumbench-model")
         self._models: ModelSlot | None = None
         self._held: dict[int, Model] = {}
@@ -69,7 +70,6 @@ class Actor:
 
     def begin(self, data: bytes) -> News:
         self._parcel = unpacked_parcel(data, self._run)
-        self.clear()
         self._folder.mkdir(mode=0o700)
         write_files(self._folder, self._parcel.files)
         self._known = set(self._parcel.files)

@@ -136,13 +136,17 @@ def test_object_names_come_from_the_table_or_else_from_the_captures_notes(rpx):
     assert decode(fields["scene001__1__00000"]["object_names"]) == {"2": "jar"}
 
 
-def test_extras_add_optional_modalities_and_the_papers_phrases(hub, rpx):
-    row = {"scene_id": ["scene001"], "kind": ["mos"], "phase": [0], "mask_index": [1], "prompt_text": ["red cup"]}
-    pq.write_table(pa.table(row), "phrases.parquet")
+def test_an_extra_adds_an_optional_modality(rpx):
+    (first, *_) = opened("rgb", "mask", optional=("depth", "pose"), data="rpx+depth").records
+    assert (decode(first.fields["depth"]).shape, "pose" in first.fields) == ((48, 64), False)
+
+
+def test_a_tracker_prompted_with_text_gets_the_papers_phrases(hub, rpx):
+    rows = [{"scene_id": "scene004", "phase": phase, "mask_index": 1, "prompt_text": "red cup"} for phase in range(3)]
+    pq.write_table(pa.Table.from_pylist(rows), "phrases.parquet")
     hub.publish(REPO, PHRASES_REVISION, {PHRASES_FILE: Path("phrases.parquet").read_bytes()})
-    (first, *_) = opened("rgb", "mask", optional=("depth", "pose", "object_names"), data="rpx+depth+phrases").records
-    assert decode(first.fields["depth"]).shape == (48, 64)
-    assert ("pose" in first.fields, first.fields["object_names"]) == (False, {"1": "red cup"})
+    (clip,) = download_split("object_tracking", "easy", limit=1, set={"init": "text"}).samples
+    assert decode(clip.inputs["prompt"]) == {1: "red cup"}
 
 
 def test_ego_is_a_view_of_its_own(rpx):
