@@ -24,7 +24,7 @@ def _binned(key: str, *values: float) -> dict[str, float]:
 _LN2, _LN_1_5, _LN_4_3 = math.log(2), math.log(1.5), math.log(4 / 3)
 _TRUE_BY_RANGE = _by_range(0.5, 2, 4)
 _WALL = np.ones((6, 6), np.float32)
-_STEP = _map(*[[1, 1, 1, 2, 2, 2]] * 6)
+_STEP = _map(*[[1.0, 1, 1, 2, 2, 2]] * 6)
 _CAMERA = {"intrinsics": (100.0, 100.0, 0.0, 0.0)}  # at 1 m, pixels are 1 cm apart
 
 FRAME_EXAMPLES = (

@@ -50,7 +50,7 @@ def alignment_errors(
 
     first, second = (np.ascontiguousarray(pred, np.float32) for pred in pred_m)
     camera = tuple(map(float, intrinsics))
-    forward = depth_pairs.reproject(first, np.linalg.inv(first_from_second), *camera)
+    forward = depth_pairs.reproject(first, np.linalg.inv(first_from_second).astype(np.float64), *camera)
     backward = depth_pairs.reproject(second, np.ascontiguousarray(first_from_second), *camera)
     anywhere = (np.float32(0), np.float32(np.inf))
     sums = [

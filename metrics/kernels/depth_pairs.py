@@ -131,5 +131,5 @@ def landing_error(landed: Map, target: Map, depth: Map, start: np.float32, stop:
         counts = (landed[i] > 0) & (target[i] > 0) & (depth[i] >= start) & (depth[i] < stop)
         error = abs(landed[i] - target[i]) / target[i]
         count += counts
-        total += error if counts else _ZERO
+        total += np.float64(error if counts else _ZERO)
     return count, total

@@ -32,7 +32,7 @@ def hand_calculations(task: TaskSpec) -> str | None:
                 f'The example "{example.name}" expects "{key}", which is not a metric of the task.',
                 f"Give expected={{KEY: VALUE}}, with a key of: {', '.join(known)}.",
             )
-    faults = []
+    faults: list[str] = []
     for entry in worked:
         with contextlib.suppress(MissingExtraError):  # an optional metric whose library is not installed
             faults += filter(None, [example_fault(task, *entry)])
