@@ -13,7 +13,7 @@ from plumbench import RunConfig, get_task_spec
 from plumbench.metrics.average_precision import FIGURES
 
 PICTURES = 5000
-SCENES, FRAMES = 10, 250
+SCENES, FRAMES = 8, 250
 MODEL = """import numpy as np
 
 LABELS = np.zeros((480, 640), np.int32)
@@ -77,7 +77,7 @@ def _segment(scratch, frames):
 
 
 def segmentation(scratch):
-    """The peer gets one scene, as ten would take it over a minute. Start-up is then much of our time."""
+    """The peer gets one scene, as all would take it a minute. Start-up is then much of our time."""
     _segment(scratch, _frames(1)[:4])  # compiles the kernels, which happens once for an installation
     work, seconds, miou = _segment(scratch, _frames(1))
     theirs, their_scores = peer("rpx_segmentation.py", scratch / "frames.json", cwd=scratch)
