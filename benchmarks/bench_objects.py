@@ -40,7 +40,7 @@ def coco_ap(scratch, masks, pictures=PICTURES):
     seconds = time.perf_counter() - start
     assert np.allclose([result.metrics[key].value for key in FIGURES], theirs["figures"], rtol=0, atol=1e-6)
     return Result(
-        f"COCO {'mask' if masks else 'box'} AP, {pictures:,} x {DETECTIONS}, file to reports with intervals, start-up aside",
+        f"COCO {'mask' if masks else 'box'} AP, {pictures:,} x {DETECTIONS}, file to reports, start-up aside",
         f"hotcoco, file to score {theirs['seconds']:.2f} s",
         f"{seconds:.2f} s",
         f"{seconds / theirs['seconds']:.2f}x as long",
