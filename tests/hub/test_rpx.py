@@ -192,6 +192,12 @@ def test_a_wrong_address_or_split_needs_no_request(hub, options, words):
     assert hub.requests == []
 
 
+def test_an_unknown_repository_is_offered_to_frame_tasks_alone():
+    source = recognise(DataSpec("mine", "hf://datasets/my/set"))
+    served = [source.serves("any", needs) for needs in (["rgb", "boxes|mask"], ["rgb", "tracks"], ["question"])]
+    assert served == [True, True, False]
+
+
 def test_a_branch_stays_pinned_until_its_pin_is_cleared(hub):
     def revision():
         return download_split("monocular_depth", data="hf://datasets/my/copy", limit=1).facts["revision"]
