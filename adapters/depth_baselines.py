@@ -15,4 +15,4 @@ def row_prior(rgb: NDArray[np.uint8]) -> NDArray[np.float32]:
     return np.repeat(1 / np.linspace(1 / 3, 1 / 0.7, height, dtype=np.float32)[:, None], width, axis=1)
 
 
-BASELINES = {"constant": constant, "row_prior": row_prior}
+BASELINES = {"row_prior": row_prior, "constant": constant}

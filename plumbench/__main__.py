@@ -1,9 +1,11 @@
 """The `plumbench` command."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from plumbench import __version__
 from plumbench.discovery import modules_of
@@ -42,5 +44,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return USAGE_ERROR
 
 
+def run_as_program() -> NoReturn:
+    """This process is ours alone, so it can skip looking for garbage while it starts and when it ends."""
+    gc.set_threshold(50_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
+
+
 if __name__ == "__main__":
-    sys.exit(main())
+    run_as_program()

@@ -53,7 +53,7 @@ def main(arguments: argparse.Namespace) -> int:
             for value in getattr(arguments, flag)
             for part in ([f"{flag}={value}"] if len(flag) > 2 else [flag, value])
         ]
-    plugins = ["plumbench.plugin", "no:cacheprovider"]
+    plugins = ["plumbench.plugin", "no:cacheprovider", "no:doctest", "no:unraisableexception"]
     if getattr(arguments, "-n") or any(argument.startswith("--numprocesses") for argument in given):
         plugins.append("xdist.plugin")
     if any("latency" in argument or argument.startswith("--benchmark") for argument in given):

@@ -49,6 +49,10 @@ class Scorer:
         """Those of the task's metrics that these settings report."""
         return self.task.metrics
 
+    def accepts_baseline(self, name: str) -> bool:
+        """Whether this built-in baseline runs unasked under these settings."""
+        return True
+
     def conditions(self) -> dict[str, str]:
         """What else two runs must share to be compared, such as the alignment that the model got."""
         return {}

@@ -48,7 +48,7 @@ class Ledger:
 
     # Keys
 
-    def _group_digest(self, group: Group | None) -> bytes:
+    def group_digest(self, group: Group | None) -> bytes:
         assert group is not None
         if group.digest is None:
             steps = self.plan.steps[group.steps.start : group.steps.stop]
@@ -62,7 +62,7 @@ class Ledger:
     def _row_key(self, index: int) -> bytes:
         step = self.plan.steps[index]
         if self.fits or self.plan.whole_clips:
-            return digest_of(step.identify().own, self._group_digest(step.group), bytes([step.linked]))
+            return digest_of(step.identify().own, self.group_digest(step.group), bytes([step.linked]))
         return digest_of(step.identify().own, self.plan.steps[index - 1].identify().own if step.linked else b"")
 
     def _prediction_path(self, index: int, suffix: str) -> Path:

@@ -1,17 +1,36 @@
 """Fitting the run to this machine's cores and allocator."""
 
+import contextlib
 import ctypes
 import functools
+import gc
 import os
 import platform
+from collections.abc import Iterator
 
 MAX_THREADS = 16
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_PYTHONS_DEFAULT = 700
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def threads_per_worker(workers: int) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, min(MAX_THREADS, cores // workers))
+
+
+@contextlib.contextmanager
+def collecting(seldom: bool) -> Iterator[None]:
+    """Listing, importing and reporting make many objects and few cycles, so frequent collections only cost time.
+
+    A model may leave large arrays in cycles, so its calls keep Python's usual pace.
+    """
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS if seldom else _PYTHONS_DEFAULT)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 @functools.cache

@@ -204,7 +204,9 @@ def _runs_of_model(
             if function := task.baselines.get(spec.target):
                 # Its code is part of the task's, which is in the reuse key.
                 baseline = ObjectModel(ModelSpec(spec.name, function, declared={"revision": "built-in"}))
-                yield _run(task, source, baseline, config)
+                run = _run(task, source, baseline, config)
+                if config.model or run.scorer.accepts_baseline(spec.target):
+                    yield run
         return
     model = recognise_model(spec, [*baseline_names, *config.models])
     tasks = list(dict.fromkeys(task for task, _ in served))

@@ -17,6 +17,7 @@ from plumbench.runner.crashes import CrashLog
 from plumbench.runner.finishing import finish_block
 from plumbench.runner.jobs import Hands, Job, Neighbour, image_size
 from plumbench.runner.ledger import Ledger
+from plumbench.runner.machine import collecting
 from plumbench.runner.plan import Shard
 from plumbench.runner.recorder import Recorder
 from plumbench.runner.store import Row, acquire
@@ -93,14 +94,15 @@ class Pipeline:
         self._report(first.indices[0])
         predictor = self._load_model()
         claims = itertools.chain([first], claims)
-        if self._plan.whole_clips:
-            for claim in claims:
-                self._predict_clip(claim, predictor)
-                self._collect(keep=0)
-        elif predictor.concurrency > 1 or predictor.remote:
-            self._predict_concurrently(claims, predictor)
-        else:
-            self._predict_batches(claims, predictor)
+        with collecting(seldom=False):
+            if self._plan.whole_clips:
+                for claim in claims:
+                    self._predict_clip(claim, predictor)
+                    self._collect(keep=0)
+            elif predictor.concurrency > 1 or predictor.remote:
+                self._predict_concurrently(claims, predictor)
+            else:
+                self._predict_batches(claims, predictor)
         self._collect(keep=0)
 
     def _jobs(self, claim: _Claim) -> Iterator[Job]:

@@ -118,7 +118,7 @@ def packed_parcel(ledger: Ledger, shards: Sequence[Shard], baseline_values: Mapp
         step = plan.steps[index]
         if (group := step.group) and group not in groups:
             # A fit's keys cover its whole group, of which the actor may see only a piece.
-            digest = ledger._group_digest(group) if ledger.fits and (before or after) else None
+            digest = ledger.group_digest(group) if ledger.fits and (before or after) else None
             groups[group] = Group(shifted(group.steps), group.clip if plan.whole_clips else None, digest)
         sent = dataclasses.replace(step, group=group and groups[group], digests=None)  # it hashes what it is sent
         stand_in = Step(Sample(step.sample.id, {}), step.linked and index > start, sent.group)

@@ -23,7 +23,7 @@ from plumbench.runner.cost import model_cost
 from plumbench.runner.crashes import CrashLog
 from plumbench.runner.identity import digest_of, run_key
 from plumbench.runner.ledger import Ledger
-from plumbench.runner.machine import keep_freed_memory, threads_per_worker
+from plumbench.runner.machine import collecting, keep_freed_memory, threads_per_worker
 from plumbench.runner.matrix import Run
 from plumbench.runner.model_slot import ModelSlot
 from plumbench.runner.pictures import draw_pictures
@@ -73,7 +73,8 @@ class Session:
         """Help with the run until it is finished. Without `predict`, report what the store holds of it."""
         if run not in self._records:
             try:
-                self._records[run] = self.stored_record(run.slug) or self._produce(run, predict)
+                with collecting(seldom=True):
+                    self._records[run] = self.stored_record(run.slug) or self._produce(run, predict)
             except Exception as error:  # such as a full disk, which leaves the record in memory alone
                 self._records[run] = blank_record(run, self._note(run, error))
         return self._records[run]

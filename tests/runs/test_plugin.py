@@ -17,6 +17,7 @@ from plumbench import ConfigError, RunConfig
 from plumbench.disk import safe_name
 from plumbench.plugin import pytest_xdist_auto_num_workers
 from plumbench.plugin.keywords import KeywordFilter
+from plumbench.runner.matrix import plan_runs, select_tasks
 
 DATA = ("--data=data", "--depth-scale=1000")
 ONE_RUN = (*DATA, "--task=monocular_depth", "--model=m.py:predict")
@@ -248,3 +249,8 @@ def test_n_auto_puts_one_model_on_each_visible_gpu(monkeypatch, visible, device,
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     config = SimpleNamespace(getoption={"plumbench_model": ["x"], "plumbench_device": device}.get)
     assert pytest_xdist_auto_num_workers(config) == workers
+
+
+def test_the_default_baselines_pass_where_a_constant_is_rejected():
+    config = RunConfig(task="video_depth", protocol="rpx-paper").resolved()
+    assert [planned.model.spec.name for planned in plan_runs(config, select_tasks(config))] == ["row_prior"]

@@ -51,6 +51,9 @@ class VideoDepthScorer(FrameScorer):
     def default_scope(self) -> str:
         return "clip"
 
+    def accepts_baseline(self, name: str) -> bool:
+        return not (self.rules.as_rpx and name == "constant")
+
     def samples(self, dataset: Dataset) -> Iterable[Sample]:
         extras = ["pose", "intrinsics", *(["rgb"] if "opw" in self.diagnostic_keys else [])]
         for clip_id, tags, records in clips_of(dataset.records):
