@@ -7,7 +7,6 @@ import shutil
 import sys
 from pathlib import Path
 
-import pytest
 from harness import CHECKOUT, python
 
 GUIDE = (CHECKOUT / "docs" / "extending.md").read_text()
@@ -21,8 +20,6 @@ def test_the_listings_are_the_example_files():
 
 
 def test_the_guides_work_from_an_installed_wheel(bottles, tmp_path_factory):
-    pytest.importorskip("pip")
-    pytest.importorskip("setuptools", "77")
     source, wheels, site = (tmp_path_factory.mktemp(name) for name in ("source", "wheels", "site"))
     for name in ("plumbench", "adapters", "bench_tests", "fixtures", "metrics"):  # a copy, as building leaves files
         shutil.copytree(CHECKOUT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))

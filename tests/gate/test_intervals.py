@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from gating import RATIO, scores
+from gating import ACCURACY, RATIO, scores
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -20,21 +20,27 @@ def test_unequal_scenes_by_hand():
     # Without a, b or c the means are 4, 7/3 and 5/3. Their squares about 8/3 add to 26/9, and 2/3 of that is 52/27.
     score = scores([1, 1, 3, 5], scenes="aabc").record.metrics["loss"]
     half = 4.302653 * np.sqrt(52 / 27)
-    assert score.ci95 == pytest.approx((2.5 - half, 2.5 + half))
+    assert score.ci95 == pytest.approx((0, 2.5 + half))  # no sample's loss is negative, so neither is the interval
+    signed = scores([-1, -1, 1, 3], scenes="aabc").record.metrics["loss"]
+    assert signed.ci95 == pytest.approx((0.5 - half, 0.5 + half))
+
+
+def test_a_shares_interval_stays_within_0_and_1():
+    assert scores([0.1, 0.9], ACCURACY).record.metrics["accuracy"].ci95 == (0, 1)
 
 
 @given(st.lists(st.integers(0, 50), min_size=2, max_size=20, unique=True), st.integers(1, 4))
 def test_equal_scenes_give_the_t_interval_however_often_their_frames_repeat(means, repeats):
     run = scores(np.repeat(means, repeats), scenes=np.repeat(range(len(means)), repeats))
     expected = stats.t.interval(0.95, len(means) - 1, np.mean(means), stats.sem(means))
-    assert run.record.metrics["loss"].ci95 == pytest.approx(expected)
+    assert run.record.metrics["loss"].ci95 == pytest.approx(np.maximum(expected, 0))
     assert run.record.sampling.description == f"{len(means)} scenes"
 
 
 @given(st.lists(st.lists(st.integers(0, 9), min_size=1, max_size=3), min_size=2, max_size=9))
 def test_a_pooled_score_is_recomputed_at_each_deletion(parts):
     pool = Pool("all", lambda xs: {"median": np.median(xs)}, lambda lists: [x for part in lists for x in part])
-    run = scores(parts, Metric(key="median", unit="m", better="lower", pool=pool))
+    run = scores(parts, Metric(key="median", unit="m", better="higher", pool=pool))
     deletions = [np.median(np.concatenate(parts[:i] + parts[i + 1 :])) for i in range(len(parts))]
     half = stats.t.ppf(0.975, len(parts) - 1) * np.std(deletions) * np.sqrt(len(parts) - 1)
     low, high = run.record.metrics["median"].ci95
@@ -67,7 +73,7 @@ def test_slices_and_scenes():
     record = scores([1, 10, 2, 20, 3, np.nan], scenes="aabbcc", tags=tags).record
     phases = record.metrics["loss"].slices["phase"]
     assert [(part.value, part.count) for part in phases.values()] == [(2, 3), (15, 2)]
-    assert phases["x"].ci95 == pytest.approx(stats.t.interval(0.95, 2, 2, stats.sem([1, 2, 3])))
+    assert phases["x"].ci95 == pytest.approx((0, stats.t.interval(0.95, 2, 2, stats.sem([1, 2, 3]))[1]))
     assert record.metrics["loss"].slices["kind"]["p"].ci95 is None  # it lies in one scene
     assert record.scenes == {"a": 5.5, "b": 11, "c": 3}
 

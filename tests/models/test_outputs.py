@@ -33,7 +33,7 @@ def with_pixel(value):
     [
         (with_pixel(np.nan), "1 of 768 scored pixels (0.13%)"),
         (with_pixel(np.inf), "NaN or infinite"),
-        (with_pixel(1e38), "came out as inf"),
+        (with_pixel(1e38), '"rmse" came out as'),
         (lambda rgb: np.ma.masked_greater(oracle(rgb), 1), "NaN or infinite"),
         (lambda rgb: oracle(rgb)[None], "shape (1, 24, 32) for an image of shape (24, 32)"),
         (lambda rgb: oracle(rgb).T, "axes look swapped"),

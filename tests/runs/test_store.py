@@ -180,6 +180,7 @@ def start(*arguments, **environment):
     return subprocess.Popen(
         [sys.executable, "-m", "plumbench", *BENCH, *arguments], env=user_environment(**environment),
         stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it as ignored
     )  # fmt: skip
 
 
