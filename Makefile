@@ -33,7 +33,7 @@ types:
 	rm -rf build
 	$(BIN)/python -m pip install --quiet --no-deps --no-compile --target build/installed .
 	cd build/installed && $(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p plumbench
-	cd build/installed && $(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/installed && $(BIN)/lint-imports --no-cache ../../pyproject.toml
 
 benchmarks: $(VENV)/.dev  ## NAMES="depth store" runs some; PLUMBENCH_REAL_DATA must be set
 	$(BIN)/tox -e peers

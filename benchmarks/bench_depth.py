@@ -52,7 +52,7 @@ def _image(scratch):
         ("pytest", ["-m", "pytest", suite, "-k", "monocular_depth", MODEL, f"--data={data}"]),
         ("Python", ["-c", IN_PYTHON.format(data=str(data))]),
     ):
-        ours = timed_process(sys.executable, *arguments, cwd=scratch)
+        ours = sorted(timed_process(sys.executable, *arguments, cwd=scratch) for _ in range(3))[1]  # the median
         assert math.isclose(scores(scratch)["absrel"], their_scores["absrel"], rel_tol=1e-5)
         work, ratio = f"Image depth, 1,800 frames, through {interface}", theirs.seconds / ours.seconds
         yield Result(work, f"rpx-benchmark {theirs.seconds:.1f} s", f"{ours.seconds:.1f} s", f"{ratio:.1f}x", "7x")

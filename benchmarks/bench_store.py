@@ -22,13 +22,13 @@ def load(folder):
     for index in range(int(folder.name)):
         yield Sample(f"sample{index}", {"x": index}, truth=index / 2, tags={"scene": f"scene{index // 250}"})
 
-def error(predicted, true):
+def distance(predicted, true):
     return abs(predicted - true)
 
 def predict(x):
     return x / 3
 
-register_task(TaskSpec(name="small", load=load, metrics=[Metric(error, unit="m", better="lower")]))
+register_task(TaskSpec(name="small", load=load, metrics=[Metric(distance, unit="m", better="lower")]))
 """
 
 
@@ -39,12 +39,12 @@ def measure(scratch):
 
 
 def _parallel(scratch):
-    data = frame_manifest(scratch, 200, 100)
+    data = frame_manifest(scratch, 400, 100)
     (scratch / "busy.py").write_text(MODELS)
     arguments = ("bench", "monocular_depth", "--model=busy.py:busy", f"--data={data}")
     plumbench(*arguments, "--limit=2", cwd=scratch)
     serial, parallel = (plumbench(*arguments, *workers, cwd=scratch).seconds for workers in ((), ("-n", "2")))
-    work = "`-n 2`, 200 frames, a single-threaded model of 200 ms"
+    work = "`-n 2`, 400 frames, a single-threaded model of 200 ms"
     return Result(work, f"serial {serial:.1f} s", f"{parallel:.1f} s", f"{serial / parallel:.2f}x", "1.7x")
 
 

@@ -99,12 +99,8 @@ def depth_errors(pred_m: DepthMap, true_m: DepthMap, valid: DepthRange = DepthRa
     scored, not_positive = require_finite(pred_m, true_m, valid)
     if not scored:
         return {}
-    pred, true, limits = flat(pred_m), flat(true_m), valid.limits()
-    log_ratio = depth_sums.ratios(pred, true, *limits)
-    np.log(log_ratio, out=log_ratio)  # NumPy's is vectorised, and numba's is not
-    whole, *bins = (
-        DepthSums(*row) for row in depth_sums.error_sums(pred, true, log_ratio, limits, RANGE_EDGES_M).tolist()
-    )
+    rows = depth_sums.error_sums(flat(pred_m), flat(true_m), valid.limits(), RANGE_EDGES_M)
+    whole, *bins = (DepthSums(*row) for row in rows.tolist())
     errors = {key: formula(whole) for key, formula in FORMULAS.items()}
     for name, sums in zip(RANGE_BINS, bins, strict=True):
         if sums.pixels >= FEWEST_BIN_PIXELS:

@@ -9,6 +9,7 @@ Map = NDArray[np.float32]
 Sums = NDArray[np.float64]
 _CHUNK = 1024  # stays in the first-level cache, and is short enough to add up in float32
 _ZERO, _ONE, _INFINITY = np.float32(0), np.float32(1), np.float32(np.inf)
+_LN2, _BITS_OF_ROOT_HALF = np.float32(np.log(2)), np.float32(np.sqrt(0.5)).view(np.int32)
 
 
 @kernel
@@ -23,14 +24,26 @@ def count_unusable(pred: Map, true: Map, low: np.float32, high: np.float32) -> t
     return scored, not_finite, not_positive
 
 
-@kernel
-def ratios(pred: Map, true: Map, low: np.float32, high: np.float32, floor: np.float32, ceiling: np.float32) -> Map:
-    """Clipped prediction over truth, and 1 where nothing is scored."""
-    ratio = np.empty_like(pred)
-    for i in range(pred.size):
-        quotient = min(max(pred[i], floor), ceiling) / true[i]
-        ratio[i] = quotient if (true[i] > low) & (true[i] < high) else _ONE
-    return ratio
+@summing_kernel
+def _take_logarithms(values: Map, scratch: Map) -> np.float32:
+    """In place, to float32's precision, giving the sum of their sizes. numba's own log takes one value at a time."""
+    bits, mantissa_bits = values.view(np.int32), scratch.view(np.int32)
+    for i in range(values.size):  # as m 2^k, with m from 1 / sqrt(2) to sqrt(2)
+        power = np.int32(np.int32(bits[i] - _BITS_OF_ROOT_HALF) >> 23)
+        mantissa_bits[i] = np.int32(bits[i] - np.int32(power << 23))
+        bits[i] = power
+    for i in range(values.size):  # ln m = 2 artanh(s), whose series is short for so small an s
+        s = (scratch[i] - _ONE) / (scratch[i] + _ONE)
+        q = s * s
+        series = np.float32(2) + q * (
+            np.float32(2 / 3) + q * (np.float32(2 / 5) + q * (np.float32(2 / 7) + q * np.float32(2 / 9)))
+        )
+        scratch[i] = np.float32(bits[i]) * _LN2 + s * series
+    total = _ZERO
+    for i in range(values.size):
+        values[i] = scratch[i]
+        total += abs(scratch[i])
+    return total
 
 
 @summing_kernel
@@ -64,39 +77,38 @@ def _add_range(terms: Map, log_ratio: Map, start: np.float32, stop: np.float32, 
 
 
 @summing_kernel
-def _add_terms(pred: Map, true: Map, log_ratio: Map, limits: Map, terms: Map, sums: Sums) -> None:
+def _add_terms(pred: Map, true: Map, limits: Map, terms: Map, sums: Sums) -> None:
     low, high, floor, ceiling = limits[0], limits[1], limits[2], limits[3]
-    kept, relative, squared, close = terms[0], terms[1], terms[2], terms[3]
-    close2 = close3 = squared_relative = absolute_log = inverse_squared = _ZERO
+    kept, relative, squared, close, ratio = terms[0], terms[1], terms[2], terms[3], terms[4]
+    close2 = close3 = squared_relative = inverse_squared = _ZERO
     for i in range(pred.size):
         valid = (true[i] > low) & (true[i] < high)
         p = min(max(pred[i], floor), ceiling) if valid else _ONE
         g = true[i] if valid else _ONE
         weight = _ONE if valid else _ZERO
         error, factor = abs(p - g), max(p, g) / min(p, g)
-        kept[i], relative[i], squared[i] = g if valid else -_ONE, error / g, error * error
+        kept[i], relative[i], squared[i], ratio[i] = g if valid else -_ONE, error / g, error * error, p / g
         close[i] = _ONE if factor < np.float32(1.25) else _ZERO
         close2 += weight if factor < np.float32(1.25**2) else _ZERO
         close3 += weight if factor < np.float32(1.25**3) else _ZERO
         squared_relative += error * (error / g)
-        absolute_log += abs(log_ratio[i])
         inverse_error = error / (p * g)
         inverse_squared += inverse_error * inverse_error
     sums[6] += close2
     sums[7] += close3
     sums[8] += squared_relative
-    sums[9] += absolute_log
+    sums[9] += _take_logarithms(ratio[: pred.size], terms[5])
     sums[10] += inverse_squared
 
 
 @kernel
-def error_sums(pred: Map, true: Map, log_ratio: Map, limits: Map, edges: Map) -> Sums:
+def error_sums(pred: Map, true: Map, limits: Map, edges: Map) -> Sums:
     """The fields of `DepthSums`: row 0 for all scored pixels, then the first six for each range between `edges`."""
     sums = np.zeros((edges.size, 11))
-    terms = np.empty((4, _CHUNK), np.float32)
+    terms = np.empty((6, _CHUNK), np.float32)
     for start in range(0, pred.size, _CHUNK):
-        logs = log_ratio[start : start + _CHUNK]
-        _add_terms(pred[start : start + _CHUNK], true[start : start + _CHUNK], logs, limits, terms, sums[0])
+        _add_terms(pred[start : start + _CHUNK], true[start : start + _CHUNK], limits, terms, sums[0])
+        logs = terms[4, : min(_CHUNK, pred.size - start)]
         outside = _count(terms[0, : logs.size], _ZERO, _INFINITY)
         for k in range(1, edges.size):
             count = _count(terms[0, : logs.size], edges[k - 1], edges[k])

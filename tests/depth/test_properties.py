@@ -168,3 +168,10 @@ def test_quaternions_agree_with_scipy(values):
 def test_crops(crop, shape, corners):
     rows, columns = np.nonzero(cropped(np.ones(shape, np.float32), crop))
     assert (rows.min(), rows.max(), columns.min(), columns.max()) == corners
+
+
+@given(st.floats(-6, 60))
+def test_the_kernels_own_logarithm_is_as_good_as_float32(exponent):
+    pred = np.exp([[exponent]]).astype(np.float32)
+    got = depth_errors(pred, np.ones_like(pred))["mean_log_ratio"]
+    assert got == pytest.approx(np.log(float(pred[0, 0])), rel=3e-7)

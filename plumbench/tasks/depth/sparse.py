@@ -117,8 +117,7 @@ class SparseDepthScorer(DepthScorer):
     def measure(self, prediction: Any, sample: Decoded) -> Values:
         valid, true_m = self.rules.valid, sample.truth["depths"]
         pred_m = np.where(np.isnan(prediction), np.float32(0), valid.clip(prediction))  # a miss has an error of 1
-        with np.errstate(divide="ignore", invalid="ignore"):  # the log errors of a miss are not used
-            errors = depth_errors(pred_m, valid.masked(true_m, true_m), _UNCLIPPED)
+        errors = depth_errors(pred_m, valid.masked(true_m, true_m), _UNCLIPPED)
         flags = [] if np.isnan(prediction).any() else self.signs_of_trouble(prediction, true_m, 0.0)
         return {"sparse_rmse": errors["rmse"], "sparse_absrel": errors["absrel"], "flags": flags}
 
