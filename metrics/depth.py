@@ -40,7 +40,7 @@ class DepthRange(NamedTuple):
 
 
 class DepthSums(NamedTuple):
-    """Over the scored pixels, with e = ln(pred / true). The last five are not kept for range bins."""
+    """Over the scored pixels, with e = ln(pred / true). Only the first six are kept for range bins."""
 
     pixels: float
     relative: float
@@ -53,6 +53,8 @@ class DepthSums(NamedTuple):
     squared_relative: float
     absolute_log: float
     inverse_squared: float
+    not_finite: float
+    not_positive: float
 
 
 FORMULAS: dict[str, Callable[[DepthSums], float]] = {
@@ -66,6 +68,7 @@ FORMULAS: dict[str, Callable[[DepthSums], float]] = {
     "sq_rel": lambda s: s.squared_relative / s.pixels,
     "log10": lambda s: s.absolute_log / s.pixels / math.log(10),
     "irmse": lambda s: math.sqrt(s.inverse_squared / s.pixels),
+    "nonpositive_share": lambda s: s.not_positive / s.pixels,
 }
 
 
@@ -73,20 +76,23 @@ def flat(depth: DepthMap) -> DepthMap:
     return np.ascontiguousarray(depth, np.float32).reshape(-1)
 
 
-def require_finite(pred: DepthMap, true_m: DepthMap, valid: DepthRange) -> tuple[int, int]:
-    """The scored pixels, and how many of them are predicted as 0 or less. Truth alone decides which count."""
-    from plumbench.metrics.kernels import depth_sums
-
+def _require_same_shape(pred: DepthMap, true_m: DepthMap) -> None:
     if pred.shape != true_m.shape:
         raise PredictionError(f"Got depth of shape {pred.shape} for truth of shape {true_m.shape}.")
+
+
+def require_finite(pred: DepthMap, true_m: DepthMap, valid: DepthRange) -> None:
+    """On the scored pixels. Truth alone decides which those are."""
+    from plumbench.metrics.kernels import depth_sums
+
+    _require_same_shape(pred, true_m)
     low, high = valid.limits()[:2]
-    scored, not_finite, not_positive = depth_sums.count_unusable(flat(pred), flat(true_m), low, high)
-    if not_finite:
+    if count := depth_sums.count_not_finite(flat(pred), flat(true_m), low, high):
+        scored = np.count_nonzero(valid.mask(true_m))
         raise PredictionError(
-            f"The depth is NaN or infinite on {not_finite} of {scored} scored pixels ({not_finite / scored:.2%}).",
+            f"The depth is NaN or infinite on {count} of {scored} scored pixels ({count / scored:.2%}).",
             "Return a finite value for every pixel.",
         )
-    return scored, not_positive
 
 
 def depth_errors(pred_m: DepthMap, true_m: DepthMap, valid: DepthRange = DepthRange()) -> dict[str, float]:  # noqa: B008
@@ -96,16 +102,18 @@ def depth_errors(pred_m: DepthMap, true_m: DepthMap, valid: DepthRange = DepthRa
     """
     from plumbench.metrics.kernels import depth_sums
 
-    scored, not_positive = require_finite(pred_m, true_m, valid)
-    if not scored:
-        return {}
+    _require_same_shape(pred_m, true_m)
     rows = depth_sums.error_sums(flat(pred_m), flat(true_m), valid.limits(), RANGE_EDGES_M)
     whole, *bins = (DepthSums(*row) for row in rows.tolist())
+    if whole.not_finite:
+        require_finite(pred_m, true_m, valid)
+    if not whole.pixels:
+        return {}
     errors = {key: formula(whole) for key, formula in FORMULAS.items()}
     for name, sums in zip(RANGE_BINS, bins, strict=True):
         if sums.pixels >= FEWEST_BIN_PIXELS:
             errors.update({f"{key}_{name}": FORMULAS[key](sums) for key in BINNED_KEYS})
-    return {**errors, "nonpositive_share": not_positive / scored, "mean_log_ratio": whole.log / scored}
+    return {**errors, "mean_log_ratio": whole.log / whole.pixels}
 
 
 def resize_depth(pred: DepthMap, shape: tuple[int, ...]) -> DepthMap:

@@ -13,15 +13,11 @@ _LN2, _BITS_OF_ROOT_HALF = np.float32(np.log(2)), np.float32(np.sqrt(0.5)).view(
 
 
 @kernel
-def count_unusable(pred: Map, true: Map, low: np.float32, high: np.float32) -> tuple[int, int, int]:
-    """The scored pixels, and those among them whose prediction is not finite, and not above 0."""
-    scored = not_finite = not_positive = 0
+def count_not_finite(pred: Map, true: Map, low: np.float32, high: np.float32) -> int:
+    count = 0
     for i in range(pred.size):
-        valid = (true[i] > low) & (true[i] < high)
-        scored += valid
-        not_finite += valid & (not abs(pred[i]) < _INFINITY)
-        not_positive += valid & (pred[i] <= _ZERO)
-    return scored, not_finite, not_positive
+        count += (true[i] > low) & (true[i] < high) & (not abs(pred[i]) < _INFINITY)
+    return count
 
 
 @summing_kernel
@@ -80,12 +76,14 @@ def _add_range(terms: Map, log_ratio: Map, start: np.float32, stop: np.float32, 
 def _add_terms(pred: Map, true: Map, limits: Map, terms: Map, sums: Sums) -> None:
     low, high, floor, ceiling = limits[0], limits[1], limits[2], limits[3]
     kept, relative, squared, close, ratio = terms[0], terms[1], terms[2], terms[3], terms[4]
-    close2 = close3 = squared_relative = inverse_squared = _ZERO
+    close2 = close3 = squared_relative = inverse_squared = not_finite = not_positive = _ZERO
     for i in range(pred.size):
         valid = (true[i] > low) & (true[i] < high)
         p = min(max(pred[i], floor), ceiling) if valid else _ONE
         g = true[i] if valid else _ONE
         weight = _ONE if valid else _ZERO
+        not_finite += _ZERO if abs(pred[i]) < _INFINITY else weight
+        not_positive += weight if pred[i] <= _ZERO else _ZERO
         error, factor = abs(p - g), max(p, g) / min(p, g)
         kept[i], relative[i], squared[i], ratio[i] = g if valid else -_ONE, error / g, error * error, p / g
         close[i] = _ONE if factor < np.float32(1.25) else _ZERO
@@ -99,12 +97,14 @@ def _add_terms(pred: Map, true: Map, limits: Map, terms: Map, sums: Sums) -> Non
     sums[8] += squared_relative
     sums[9] += _take_logarithms(ratio[: pred.size], terms[5])
     sums[10] += inverse_squared
+    sums[11] += not_finite
+    sums[12] += not_positive
 
 
 @kernel
 def error_sums(pred: Map, true: Map, limits: Map, edges: Map) -> Sums:
     """The fields of `DepthSums`: row 0 for all scored pixels, then the first six for each range between `edges`."""
-    sums = np.zeros((edges.size, 11))
+    sums = np.zeros((edges.size, 13))
     terms = np.empty((6, _CHUNK), np.float32)
     for start in range(0, pred.size, _CHUNK):
         _add_terms(pred[start : start + _CHUNK], true[start : start + _CHUNK], limits, terms, sums[0])
