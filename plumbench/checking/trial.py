@@ -86,7 +86,7 @@ class Trial:
     def bench(self, model: Any, **options: Any) -> RunOutcome:
         """A whole run, through the task's own runner."""
         config = dataclasses.replace(self.run.config, model=(model,), report_dir=self._scratch / "reports", **options)
-        return self.task.run(config)
+        return RunOutcome(*self.task.run(config))  # a swapped runner may give a plain tuple
 
     @functools.cached_property
     def model_runs(self) -> list[RunOutcome]:
