@@ -19,7 +19,7 @@ def test_latency(
 ) -> None:
     """One call on the first sample, after warm-up. It never passes without measuring."""
     run, config = bench_run, request.config
-    if benchmark.disabled or hasattr(request.config, "workerinput"):
+    if benchmark.disabled or hasattr(config, "workerinput"):
         _fail("Latency needs a serial pass: run it again without -n and --benchmark-disable.")
     # The defaults would save the run's options, keys and all, and a name that depends on pytest's root folder.
     benchmark.params = {"task": run.task.name, "data": run.source.spec.name, "model": run.model.spec.name}
