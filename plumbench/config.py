@@ -8,7 +8,7 @@ import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 
@@ -43,7 +43,7 @@ class NamedModel(msgspec.Struct):
 class NamedData(msgspec.Struct):
     source: str
     split: str | None = None
-    depth_scale: float | None = None
+    depth_scale: Annotated[float, msgspec.Meta(gt=0)] | None = None
     protocol: str | None = None
 
 
@@ -236,7 +236,7 @@ def _read_settings(path: Path) -> dict[str, Any]:
                 {"source": entry} if isinstance(entry, str) else entry, struct.__struct_fields__, where
             )
             try:
-                named[section][name] = msgspec.convert(fields, struct)
+                named[section][name] = msgspec.convert(fields, struct, strict=False)
             except msgspec.ValidationError as error:
                 raise ConfigError(f"{where}: {error}.") from error
     return {**_checked(settings, path.parent, f"{path}:"), **named}

@@ -251,3 +251,8 @@ def test_the_demo_scenes_agree_with_their_own_poses():
     )
     assert right["tae_forward"] < inverted["tae_forward"] / 2
     assert set(np.unique(frames[0]["mask"])) == set(range(7))
+
+
+def test_a_manifest_as_a_data_frame_exports_it():
+    (record,) = records(manifest([{**ENTRY, "scene": 7, "phase": 1.0, "difficulty": ""}]))
+    assert record.tags == {"scene": "7", "phase": "interaction"}
