@@ -8,7 +8,7 @@ import pytest
 from plumbench.contracts import TaskSpec, WorkedExample
 from plumbench.errors import PlumbenchError
 from plumbench.plugin.state import State
-from plumbench.plugin.timing import without_unwanted
+from plumbench.plugin.timing import wants_timing, without_unwanted
 from plumbench.record import RunRecord
 from plumbench.runner.in_memory import expected_values
 from plumbench.runner.matrix import Run
@@ -40,6 +40,8 @@ class Collection:
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         wanted = metafunc.fixturenames
+        if "benchmark" in wanted and not wants_timing(metafunc.config, self._state.keyword):
+            return  # it will be dropped, and would only repeat an error of the matrix
         try:
             if "hand_calculation" in wanted:
                 found = self._hand_calculations()

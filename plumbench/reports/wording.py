@@ -41,7 +41,7 @@ def data_label(run: RunRecord) -> str:
     if part := run.data_facts.get("part"):
         notes.append(f"part {part['index']} of {part['count']}")
     if run.absent:
-        notes.append(f"partial: {run.absent} listed entries are absent, {run.counts.planned} samples scored or tried")
+        notes.append(f"partial: {run.absent} listed entries are absent, {run.counts.planned} run")
     if run.limit and run.limit < run.available:
         notes.append(f"limited to {run.limit} of {run.available}")
     return f"{run.data} ({', '.join(notes)})" if notes else run.data

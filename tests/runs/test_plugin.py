@@ -130,7 +130,7 @@ def test_a_word_of_a_tasks_name_does_not_match_a_models_name(expression, selecte
 def test_a_command_that_scores_nothing_fails_with_a_plain_message(arguments, message):
     done = pytest_bench(*arguments)
     assert done.code != 0
-    assert message in done.output
+    assert done.output.count(message) == 1
     assert "Traceback" not in done.output
 
 
