@@ -13,5 +13,10 @@ def kernel(function: F) -> F:
 
 
 def summing_kernel(function: F) -> F:
-    """May reorder additions, so that sums use vector instructions. Comparisons and NaN behave as usual."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "nsz"})(function))
+    """May reorder additions, so that sums use vector instructions. Comparisons and NaN behave as usual.
+
+    It is always inlined. Otherwise a caller that was just compiled and one from the cache can link to differently
+    ordered copies of it, and their last digits differ.
+    """
+    options: dict[str, Any] = {"fastmath": {"reassoc", "nsz"}, "forceinline": True}
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
