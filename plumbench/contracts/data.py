@@ -95,6 +95,3 @@ class DataSource(ABC):
 
     @abstractmethod
     def open(self, request: DataRequest) -> Dataset: ...
-
-
-Recogniser = Callable[[DataSpec], DataSource | None]

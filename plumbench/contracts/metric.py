@@ -92,6 +92,11 @@ class Metric:
             pool = Pool(f"{key}_counts", functools.partial(_finish_one, key, self.finish))
             object.__setattr__(self, "pool", pool)
 
+    @property
+    def worse_sign(self) -> int:
+        """Multiplied by this, a larger value is a worse one."""
+        return 1 if self.better == "lower" else -1
+
 
 def _finish_one(key: str, finish: Callable[[Any], float | None], counts: Any) -> dict[str, Any]:
     return {key: finish(counts)}

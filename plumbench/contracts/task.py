@@ -106,6 +106,11 @@ class TaskSpec:
         for name, value in derived.items():
             object.__setattr__(self, name, value)
 
+    @property
+    def rank_sign(self) -> int:
+        """Multiplied by this, a larger value of `rank_by` is a worse sample."""
+        return self.metric(self.rank_by).worse_sign if self.rank_by else 1
+
     def metric(self, key: str) -> Metric:
         for metric in self.metrics:
             if metric.key == key:

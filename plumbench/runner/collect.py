@@ -73,7 +73,7 @@ def collect(ledger: Ledger) -> Collected:
     plan, judge = ledger.plan, Judge(ledger.plan.run.scorer)
     collected = Collected(ledger, empty_table(judge, len(plan.samples)))
     task, steps = plan.run.task, _step_rows(ledger)
-    sign = -1 if task.rank_by and task.metric(task.rank_by).better == "higher" else 1
+    sign = task.rank_sign
     for position, sample in enumerate(plan.samples):
         own = list(itertools.islice(steps, len(sample.frames) or 1))
         rows = [row for _, row, _ in own]

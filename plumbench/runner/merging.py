@@ -190,7 +190,7 @@ def joined_tables(tables: Sequence[SampleTable]) -> SampleTable:
 def _adopt_pictures(pieces: Sequence[Piece], scorer: Scorer, folder: Path) -> list[dict[str, Any]]:
     """The worst of the parts' worst samples, and as many as one part shows."""
     task = scorer.task
-    sign = -1 if task.rank_by and task.metric(task.rank_by).better == "lower" else 1
+    sign = -task.rank_sign
     drawn = [(picture, piece) for piece in pieces for picture in piece.record.pictures]
     drawn.sort(key=lambda entry: (entry[0]["value"] is None, sign * (entry[0]["value"] or 0)))
     adopted = []

@@ -39,7 +39,7 @@ def _choose(collected: Collected, baseline_values: Mapping[str, float]) -> dict[
     values = {} if column is None else {row: column[row] for row in collected.drawable if not math.isnan(column[row])}
     if not values:  # pooled scores alone say nothing of single samples
         return {"example": list(collected.drawable)[:SAMPLES_PER_KIND]}
-    sign = 1 if task.metric(task.rank_by).better == "lower" else -1
+    sign = task.rank_sign
     losses = {row: sign * (value - baseline_values.get(table.ids[row], value)) for row, value in values.items()}
     worsened = [row for row, loss in losses.items() if loss > 1e-6 * abs(values[row])]
     return {

@@ -61,7 +61,7 @@ class Recorder:
 
     def _consider_picture(self, index: int, row: Row, prediction: Any) -> None:
         task = self._ledger.plan.run.task
-        sign = -1 if task.rank_by and task.metric(task.rank_by).better == "higher" else 1
+        sign = task.rank_sign
         value = row.values.get(task.rank_by)
         badness = {"worst": -float("inf") if value is None else sign * value}
         if value is not None and row.id in self._baseline:

@@ -44,7 +44,7 @@ class Difference:
 
     @property
     def _sign(self) -> int:
-        return 1 if self.metric.better == "lower" else -1
+        return self.metric.worse_sign
 
     @property
     def identical(self) -> bool:

@@ -83,7 +83,7 @@ def _change(before: float | None, after: float | None) -> float | None:
 def state_transition(weighted: dict[str, Any], metric: Metric) -> dict[str, Any]:
     """`worse_by_*` is above 0 when the model gets worse, whichever way its metric points."""
     changes = {"c_to_i": weighted["delta_int"], "i_to_l": weighted["delta_rec"]}
-    sign = 1 if metric.better == "lower" else -1
+    sign = metric.worse_sign
     return {
         **{f"metric_{phase}": weighted[f"s_{phase}"] for phase in PHASES},
         **{f"str_{name}": change for name, change in changes.items()},
