@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,3 +67,10 @@ def best_seconds(function, repeats=3):
         function()
         timings.append(time.perf_counter() - start)
     return min(timings)
+
+
+def on_all_cores(function, items):
+    """For a floor: `function` on each item, in as many threads as there are cores."""
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for _ in pool.map(lambda item: function(item) is None, items):
+            pass
