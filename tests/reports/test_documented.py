@@ -1,7 +1,8 @@
-"""The examples of docs/readiness.md and docs/reports.md."""
+"""The pages on reports, readiness, tasks and other benchmarks are true."""
 
 import dataclasses
 import re
+import runpy
 
 from harness import CHECKOUT, oracle, rgbd_folder
 
@@ -27,3 +28,13 @@ def test_the_drawing_example():
     task = dataclasses.replace(task, scorer=scorer, draw=example("reports.md")["draw"])
     result, *_ = task.run(RunConfig(model=oracle, data=str(rgbd_folder(frames=2)), depth_scale=1000))
     assert [panel["title"] for panel in result.pictures[0]["panels"]] == ["input", "truth", "prediction", "error"]
+
+
+def test_the_example_for_users_of_rpx(capsys):
+    example("rpx-and-medvision.md")
+    assert [0 < float(number) < 1 for number in capsys.readouterr().out.split()] == [True, True]
+
+
+def test_the_page_of_tasks_is_what_the_registry_gives():
+    maker = runpy.run_path(str(CHECKOUT / "docs" / "make_tasks.py"))
+    assert maker["PAGE"].read_text(encoding="utf-8") == maker["page"](), "run: python docs/make_tasks.py"
