@@ -1,25 +1,22 @@
 """Frames and pairs, from records that are either."""
 
-import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from plumbench.contracts import Dataset, Record, Source, decode
 from plumbench.contracts.progress import no_progress
 from plumbench.errors import DataError
-from plumbench.fixtures.files import FileRef, ImageFile
+from plumbench.fixtures.files import FileRef
 from plumbench.metrics.pose import Floats, is_rigid, relative_pose
 from plumbench.tasks.clips import clips_of
+from plumbench.tasks.geometry.shared_frames import shared
 
 _OF_A = {"rgb": "rgb", "pose": "pose_a", "depth": "depth", "intrinsics": "intrinsics"}
 _OF_B = {"rgb": "rgb_b", "pose": "pose_b", "depth": "depth_b", "intrinsics": "intrinsics"}
 _PER_FRAME_TAGS = ("frame_idx_b", "frame_b")
-_REMEMBERED_PICTURES = 24
-_LARGEST_REMEMBERED_FILE = 4_000_000
 
 
 @dataclass
@@ -37,8 +34,7 @@ class Pair:
     """The chain's name, the step, and the number of steps."""
 
     def inputs(self) -> dict[str, Any]:
-        pictures = {"rgb": self.a["rgb"], "rgb_b": self.b["rgb"]}
-        return {key: PairedPicture(ref.source) if type(ref) is ImageFile else ref for key, ref in pictures.items()}
+        return {"rgb": shared(self.a["rgb"]), "rgb_b": shared(self.b["rgb"])}
 
 
 @dataclass
@@ -58,24 +54,12 @@ class Capture:
         return Pair(name, self.frames[a], self.frames[b], {**self.tags, **tags}, (a, b))
 
 
-class PairedPicture(ImageFile):
-    """Most frames are in two pairs that lie close together, so the last few are remembered by their bytes."""
-
-    def parse(self, data: bytes) -> NDArray[np.uint8]:
-        return _remembered(data).copy() if len(data) <= _LARGEST_REMEMBERED_FILE else super().parse(data)
-
-
-@functools.lru_cache(_REMEMBERED_PICTURES)
-def _remembered(data: bytes) -> NDArray[np.uint8]:
-    return ImageFile("").parse(data)
-
-
 def captures_of(dataset: Dataset, needs: Sequence[str], labelled_by: str = "") -> list[Capture]:
     """`needs` are the fields of each frame, unless a pair has `labelled_by`. Ego captures have no poses to pair."""
     posed = (record for record in dataset.records if record.tags.get("view") != "ego" or "rgb_b" in record.fields)
     captures = []
-    for name, shared, records in clips_of(posed):
-        captures.append(capture := Capture(name, {k: tag for k, tag in shared.items() if k not in _PER_FRAME_TAGS}))
+    for name, tags, records in clips_of(posed):
+        captures.append(capture := Capture(name, {k: tag for k, tag in tags.items() if k not in _PER_FRAME_TAGS}))
         # A tracker drops out now and then. Those pairs are counted as excluded, but no pose at all is a mistake.
         of_frames = [need for need in needs if need != "pose" or all("pose" not in r.fields for r in records)]
         for position, record in enumerate(records):

@@ -12,6 +12,7 @@ from plumbench.fixtures.manifest import PHASES
 from plumbench.metrics.keypoints import true_images
 from plumbench.tasks.geometry.captures import Pair, true_motion
 from plumbench.tasks.geometry.pair_lists import RPX_SEED
+from plumbench.tasks.geometry.shared_frames import shared
 
 DERIVED_POINTS = 512
 LABELS = ("points0", "points1", "visibility")
@@ -21,8 +22,8 @@ def truth_of(pair: Pair) -> Derived:
     a, b, geometry = pair.a, pair.b, None
     if all(name in frame for frame in (a, b) for name in ("depth", "intrinsics", "pose")):
         geometry = {
-            "depth": a["depth"],
-            "depth_b": b["depth"],
+            "depth": shared(a["depth"]),
+            "depth_b": shared(b["depth"]),
             "intrinsics": a["intrinsics"],
             "intrinsics_b": b["intrinsics"],
             "a_from_b": Derived(true_motion, (a["pose"], b["pose"])),
@@ -65,7 +66,7 @@ def derived_labels(geometry: Mapping[str, Any] | None, seed: int) -> dict[str, A
     """Draw pixels of A that have depth, and keep those that B sees."""
     if not (geometry := _usable(geometry)):
         return given_labels([], [], None, None)
-    with_depth = np.flatnonzero(geometry["depth"] > 0)
+    with_depth = np.flatnonzero((geometry["depth"] > 0) & (geometry["depth"] < np.inf))
     drawn = np.random.default_rng(seed).choice(with_depth, min(DERIVED_POINTS, with_depth.size), replace=False)
     sources = np.column_stack(np.divmod(drawn, geometry["depth"].shape[1])[::-1]).astype(np.float64)
     return given_labels(sources, *true_images(sources, geometry), geometry)
