@@ -1,5 +1,6 @@
 """Running torch networks: evaluation mode, no gradients, batched."""
 
+import copy
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -9,11 +10,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from plumbench.adapters.batch_sizing import BatchSizer
 from plumbench.adapters.devices import torch_device, torch_dtype
-from plumbench.contracts import Call, LoadContext, Predictor
+from plumbench.adapters.torch_transfers import CudaTrip, Trip, pinned
+from plumbench.contracts import Call, DeviceScoring, LoadContext, Predictor, Summed
 from plumbench.errors import PredictionError
-
-_DEFAULT_BATCH_SIZES = {"cpu": 4, "mps": 8, "cuda": 32}
 
 
 class TorchPredictor(Predictor):
@@ -24,60 +25,73 @@ class TorchPredictor(Predictor):
         self.torch_module = module.eval().to(device=self.device, dtype=torch_dtype(precision))
         floats = (weights.dtype for weights in module.parameters() if weights.is_floating_point())
         self.dtype = next(floats, torch_dtype(precision) or torch.float32)
-        self.batch_size = self._fitting = context.batch_size or _DEFAULT_BATCH_SIZES.get(self.device.type, 1)
+        self._sizer = BatchSizer(self.device, context.batch_size)
+        self.batch_size = self._sizer.fitting
         self.overlaps = self.device.type == "cuda"
-        self._uploads = torch.cuda.Stream(self.device) if self.overlaps else None
+        self._streams = (torch.cuda.Stream(self.device), torch.cuda.Stream(self.device)) if self.overlaps else None
+        self._trip = Trip(self.device)
 
     @abstractmethod
     def forward(self, calls: Sequence[Call]) -> Sequence[Any]:
         """Tensors among the outputs may stay on the device."""
 
     def stage(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        if self._uploads is None:
+        if self._streams is None:
             return inputs
-        with torch.cuda.device(self.device):
-            return {name: _pinned(value) if isinstance(value, np.ndarray) else value for name, value in inputs.items()}
+        return {name: pinned(x, self.device) if isinstance(x, np.ndarray) else x for name, x in inputs.items()}
 
     def upload(self, arrays: Sequence[NDArray[Any]]) -> torch.Tensor:
-        """As one batch on the device. On a GPU, a stream of its own copies them while the last batch is computed."""
-        if self._uploads is None:
-            return torch.from_numpy(np.stack(arrays)).to(self.device)
-        with torch.cuda.stream(self._uploads):
-            batch = torch.stack([torch.from_numpy(array).to(self.device, non_blocking=True) for array in arrays])
-        computing = torch.cuda.current_stream(self.device)
-        computing.wait_stream(self._uploads)
-        batch.record_stream(computing)
-        return batch
-
-    def start(self, calls: Sequence[Call]) -> Callable[[], tuple[Sequence[Any], float]]:
-        stream = torch.cuda.current_stream(self.device)
-        begun = stream.record_event(torch.cuda.Event(enable_timing=True))
-        outputs = self._forward_all(calls, wait=False)
-        ended = stream.record_event(torch.cuda.Event(enable_timing=True))
-
-        def finish(_pinned_until_copied: Sequence[Call] = calls) -> tuple[Sequence[Any], float]:
-            ended.synchronize()
-            return outputs, begun.elapsed_time(ended)
-
-        return finish
+        """As one batch on the device."""
+        return self._trip.upload(arrays)
 
     def predict(self, calls: Sequence[Call]) -> Sequence[Any]:
-        return self._forward_all(calls, wait=True)
+        return self.start(calls)()[0]
 
-    def _forward_all(self, calls: Sequence[Call], wait: bool) -> list[Any]:
+    def start(
+        self, calls: Sequence[Call], scoring: DeviceScoring | None = None
+    ) -> Callable[[], tuple[Sequence[Any], float]]:
+        trip = self._trip = CudaTrip(self.device, *self._streams) if self._streams else Trip(self.device)
         outputs: list[Any] = []
         for _, alike in itertools.groupby(calls, lambda call: [getattr(x, "shape", ()) for x in call.inputs.values()]):
             waiting = list(alike)
-            while batch := waiting[: self._fitting]:
+            while batch := waiting[: self._sizer.fitting]:
                 try:
-                    with torch.inference_mode():
-                        outputs += [_to_host(output, wait) for output in self.forward(batch)]
-                    del waiting[: len(batch)]
+                    outputs += self._run(batch, scoring)
                 except torch.OutOfMemoryError:
                     if len(batch) == 1:
                         raise
-                    self._fitting = len(batch) // 2
-        return outputs
+                    self._sizer.ran_out(len(batch))
+                else:
+                    self._sizer.succeeded(sum(getattr(x, "nbytes", 0) for x in batch[0].inputs.values()))
+                    del waiting[: len(batch)]
+        self.batch_size = self._sizer.fitting
+        return lambda: (outputs, trip.wait())
+
+    @torch.inference_mode()
+    def _run(self, calls: Sequence[Call], scoring: DeviceScoring | None) -> list[Any]:
+        with self._trip.timed():
+            outputs = self.forward(calls)
+        truths = [scoring.truths[call.id] for call in calls] if scoring else []
+        if scoring and self._stackable(outputs) and len({truth.shape for truth in truths}) == 1:
+            summed = scoring.sum_on_device(torch.stack(list(outputs)), self.upload(truths))
+            if summed is not None:
+                maps, sums = self._to_host(summed)
+                return list(map(Summed, maps, _unbatched(sums, len(calls))))
+        return [self._to_host(output) for output in outputs]
+
+    def _stackable(self, outputs: Sequence[Any]) -> bool:
+        on_device = all(isinstance(output, torch.Tensor) and output.device == self.device for output in outputs)
+        return on_device and len({output.shape for output in outputs}) == 1
+
+    def _to_host(self, output: Any) -> Any:
+        """A copy, with arrays for tensors. Their values arrive by the end of the trip."""
+        if isinstance(output, torch.Tensor):
+            # Converting after a copy that is still under way would read rubbish, so the device converts.
+            exact = output.float() if output.dtype in (torch.float16, torch.bfloat16) else output
+            return self._trip.download(exact.detach()).numpy()
+        if isinstance(output, Mapping):
+            return {key: self._to_host(part) for key, part in output.items()}
+        return type(output)(map(self._to_host, output)) if type(output) in (list, tuple) else copy.deepcopy(output)
 
     def facts(self) -> dict[str, Any]:
         precision = str(self.dtype).removeprefix("torch.")
@@ -85,7 +99,7 @@ class TorchPredictor(Predictor):
             "device": str(self.device),
             "device_name": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else None,
             "precision": precision,
-            "batch_size": self._fitting,
+            "batch_size": self._sizer.fitting,
             "deterministic_algorithms": torch.are_deterministic_algorithms_enabled(),
             "cudnn_benchmark": torch.backends.cudnn.benchmark,
             "float32_matmul_precision": torch.get_float32_matmul_precision(),
@@ -119,29 +133,14 @@ class ModulePredictor(TorchPredictor):
         return batch
 
 
-def _pinned(array: NDArray[Any]) -> NDArray[Any]:
-    return torch.from_numpy(np.ascontiguousarray(array)).pin_memory().numpy()
-
-
-def _to_host(output: Any, wait: bool) -> Any:
-    """A copy, since the network may write its next batch into the same tensor."""
-    if isinstance(output, torch.Tensor):
-        # Converting after a copy that is still under way would read rubbish, so the device converts.
-        exact = output.float() if output.dtype in (torch.float16, torch.bfloat16) else output
-        return exact.contiguous().to("cpu", non_blocking=not wait, copy=True)
-    if isinstance(output, Mapping):
-        return {key: _to_host(part, wait) for key, part in output.items()}
-    return type(output)(_to_host(part, wait) for part in output) if type(output) in (list, tuple) else output
-
-
 def _unbatched(output: Any, count: int) -> list[Any]:
     if isinstance(output, Mapping):
         columns = {key: _unbatched(value, count) for key, value in output.items()}
         return [{key: column[index] for key, column in columns.items()} for index in range(count)]
     if isinstance(output, tuple):
         return list(zip(*(_unbatched(part, count) for part in output), strict=True))
-    if not isinstance(output, torch.Tensor | list) or len(output) != count:
-        got = tuple(output.shape) if isinstance(output, torch.Tensor) else type(output).__name__
+    if not isinstance(output, torch.Tensor | np.ndarray | list) or len(output) != count:
+        got = tuple(output.shape) if isinstance(output, torch.Tensor | np.ndarray) else type(output).__name__
         raise PredictionError(f"Expected an output for each of {count} samples along the first axis, got {got}.")
     if isinstance(output, list):
         return output

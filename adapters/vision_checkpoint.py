@@ -33,7 +33,7 @@ class VisionPredictor(TorchPredictor):
     def outputs(self, calls: Sequence[Call], **text: torch.Tensor) -> Any:
         """The network's outputs, in full precision."""
         # On the device and channels first, so that resizing runs there, and a picture 3 pixels high is not misread.
-        pictures = [torch.from_numpy(call.inputs["rgb"]).to(self.device).permute(2, 0, 1) for call in calls]
+        pictures = list(self.upload([call.inputs["rgb"] for call in calls]).permute(0, 3, 1, 2))
         prepared = self.image_processor(
             pictures, return_tensors="pt", input_data_format="channels_first", **self._whole
         )

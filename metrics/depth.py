@@ -95,15 +95,22 @@ def require_finite(pred: DepthMap, true_m: DepthMap, valid: DepthRange) -> None:
         )
 
 
-def depth_errors(pred_m: DepthMap, true_m: DepthMap, valid: DepthRange = DepthRange()) -> dict[str, float]:  # noqa: B008
+def depth_errors(
+    pred_m: DepthMap,
+    true_m: DepthMap,
+    valid: DepthRange = DepthRange(),  # noqa: B008
+    rows: NDArray[np.float64] | None = None,
+) -> dict[str, float]:
     """Every score of one frame; none if it has no valid truth. A range bin needs 100 pixels.
 
-    "mean_log_ratio" is no score: it tells the factor by which the prediction is off.
+    "mean_log_ratio" is no score: it tells the factor by which the prediction is off. `rows` are the frame's sums, if a
+    device has made them.
     """
-    from plumbench.metrics.kernels import depth_sums
+    if rows is None:
+        from plumbench.metrics.kernels import depth_sums
 
-    _require_same_shape(pred_m, true_m)
-    rows = depth_sums.error_sums(flat(pred_m), flat(true_m), valid.limits(), RANGE_EDGES_M)
+        _require_same_shape(pred_m, true_m)
+        rows = depth_sums.error_sums(flat(pred_m), flat(true_m), valid.limits(), RANGE_EDGES_M)
     whole, *bins = (DepthSums(*row) for row in rows.tolist())
     if whole.not_finite:
         require_finite(pred_m, true_m, valid)

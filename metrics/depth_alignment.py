@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,17 +34,20 @@ class Fit(NamedTuple):
     shift: float
 
 
+def target_of(true_m: Any, mode: str, xp: Any = np) -> Any:
+    """The truth in the mode's own space. `xp` is the arrays' library: NumPy or torch."""
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return xp.reciprocal(true_m) if mode == "ls_disparity" else xp.log(true_m) if mode == "ls_log" else true_m
+
+
 def moments_of(
     pred: DepthMap, true_m: DepthMap, valid: DepthRange, mode: str = "ls_affine", stride: int = 1
 ) -> Moments:
-    """The target is the truth in the mode's own space."""
     from plumbench.metrics.kernels import depth_sums
 
     true = flat(true_m)
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        target = np.reciprocal(true) if mode == "ls_disparity" else np.log(true) if mode == "ls_log" else true
     low, high = valid.limits()[:2]
-    return Moments(*depth_sums.moments(flat(pred), flat(target), true, low, high, stride).tolist())
+    return Moments(*depth_sums.moments(flat(pred), target_of(true, mode), true, low, high, stride).tolist())
 
 
 def merge_moments(parts: Sequence[Sequence[float]]) -> Moments:
@@ -63,8 +66,12 @@ def least_squares(moments: Moments, mode: str) -> Fit:
     if moments.pp <= 0:
         shift = moments.mean_t / (moments.mean_p**2 + 1)
         return Fit(mode, moments.mean_p * shift, shift)
+    return Fit(mode, *line_through(moments))
+
+
+def line_through(moments: Moments) -> tuple[float, float]:
     scale = moments.pt / moments.pp
-    return Fit(mode, scale, moments.mean_t - scale * moments.mean_p)
+    return scale, moments.mean_t - scale * moments.mean_p
 
 
 def median_ratio(frames: Callable[[], Iterable[tuple[DepthMap, DepthMap]]], valid: DepthRange) -> Fit:
@@ -110,15 +117,15 @@ def _bin_of_rank(counts: NDArray[np.int64], rank: int) -> tuple[int, int]:
     return index, rank - int(running[index] - counts[index])
 
 
-def apply_fit(pred: DepthMap, fit: Fit, farthest_m: float | None = None) -> DepthMap:
+def apply_fit(pred: Any, fit: Fit, farthest_m: Any = None, xp: Any = np) -> Any:
     """Depth in metres. Inverse and log depth explode near a poor fit's edge, so they stop at `farthest_m`."""
-    fitted = np.multiply(pred, fit.scale, dtype=np.float64)
+    fitted = xp.asarray(pred, dtype=xp.float64, copy=True)
+    fitted *= fit.scale
     fitted += fit.shift
-    aligned = fitted.astype(np.float32)
+    aligned = xp.asarray(fitted, dtype=xp.float32)
     if fit.mode == "ls_disparity":
-        np.reciprocal(
-            np.maximum(aligned, 1 / farthest_m if farthest_m else SMALLEST_DISPARITY, out=aligned), out=aligned
-        )
-    elif fit.mode == "ls_log":
-        np.exp(np.minimum(aligned, math.log(farthest_m) if farthest_m else LARGEST_LOG_DEPTH, out=aligned), out=aligned)
+        return xp.reciprocal(aligned.clip(SMALLEST_DISPARITY if farthest_m is None else 1 / farthest_m, None))
+    if fit.mode == "ls_log":
+        with np.errstate(over="ignore"):
+            return xp.exp(aligned).clip(None, math.exp(LARGEST_LOG_DEPTH) if farthest_m is None else farthest_m)
     return aligned

@@ -2,7 +2,16 @@
 
 from plumbench.contracts.data import DataRequest, Dataset, DataSource, DataSpec, Record
 from plumbench.contracts.metric import Metric, Pool, WorkedExample
-from plumbench.contracts.models import Call, Declaration, LoadContext, Model, ModelSpec, Predictor
+from plumbench.contracts.models import (
+    Call,
+    Declaration,
+    DeviceScoring,
+    LoadContext,
+    Model,
+    ModelSpec,
+    Predictor,
+    Summed,
+)
 from plumbench.contracts.pictures import Panel, reduced
 from plumbench.contracts.progress import Progress, ProgressCallback
 from plumbench.contracts.samples import Decoded, Derived, Ref, Sample, Stack, cell_of, decode
@@ -13,7 +22,7 @@ from plumbench.contracts.task import TaskSpec
 
 __all__ = [
     "Call", "DataRequest", "DataSource", "DataSpec", "Dataset", "Declaration", "Decoded", "Derived",
-    "LoadContext", "LocalFile", "Metric", "Model", "ModelSpec", "Option", "Panel", "Pool", "Predictor",
-    "Progress", "ProgressCallback", "Protocol", "Record", "Ref", "Sample", "Scored", "Scorer",
-    "Settings", "Source", "Stack", "TaskSpec", "Values", "WorkedExample", "cell_of", "decode", "reduced",
+    "DeviceScoring", "LoadContext", "LocalFile", "Metric", "Model", "ModelSpec", "Option", "Panel", "Pool",
+    "Predictor", "Progress", "ProgressCallback", "Protocol", "Record", "Ref", "Sample", "Scored", "Scorer",
+    "Settings", "Source", "Stack", "Summed", "TaskSpec", "Values", "WorkedExample", "cell_of", "decode", "reduced",
 ]  # fmt: skip

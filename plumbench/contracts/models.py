@@ -62,6 +62,20 @@ class Call(NamedTuple):
     inputs: dict[str, Any]
 
 
+class DeviceScoring(NamedTuple):
+    """A scorer's `sum_on_device`, and the truth of each call by its id. The network never sees these."""
+
+    sum_on_device: Callable[[Any, Any], tuple[Any, dict[str, Any]] | None]
+    truths: Mapping[str, Any]
+
+
+class Summed(NamedTuple):
+    """An output that comes with its sums. Nothing else holds its arrays."""
+
+    output: Any
+    sums: dict[str, Any]
+
+
 class Predictor(ABC):
     """A loaded model."""
 
@@ -83,8 +97,13 @@ class Predictor(ABC):
         """Called on the decoding threads: put the inputs where the device can fetch them quickly."""
         return inputs
 
-    def start(self, calls: Sequence[Call]) -> Callable[[], tuple[Sequence[Any], float]]:
-        """With `overlaps`: queue the work and return a function that waits for the outputs and their milliseconds."""
+    def start(
+        self, calls: Sequence[Call], scoring: DeviceScoring | None = None
+    ) -> Callable[[], tuple[Sequence[Any], float]]:
+        """With `overlaps`: queue the work and return a function that waits for the outputs and their milliseconds.
+
+        Given `scoring`, an output may be `Summed`.
+        """
         raise NotImplementedError
 
     def facts(self) -> dict[str, Any]:

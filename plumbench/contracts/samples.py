@@ -101,7 +101,7 @@ def cell_of(tags: Mapping[str, str]) -> tuple[str | None, str | None, str | None
 class Decoded:
     """A sample as scoring code sees it."""
 
-    __slots__ = ("context", "flags", "image_hw", "sample", "truth")
+    __slots__ = ("context", "device_sums", "flags", "image_hw", "sample", "truth")
 
     def __init__(self, sample: Sample, image_hw: tuple[int, int] | None = None) -> None:
         self.sample = sample
@@ -111,6 +111,8 @@ class Decoded:
         """What `validate` wants the report to say of this sample, such as that its output was resized."""
         self.image_hw = image_hw
         """The size of the first picture that the model got; None for saved predictions."""
+        self.device_sums: dict[str, Any] = {}
+        """What `Scorer.sum_on_device` made of this sample's output."""
 
     def load_inputs(self) -> dict[str, Any]:
         """Decode the inputs again, since the model may have changed its copy. For drawing."""

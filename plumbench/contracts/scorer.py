@@ -38,6 +38,8 @@ class Scorer:
     """Whether `measure_pair` is called for adjacent frames of a clip or cell."""
     fits_groups = False
     """Whether one fit spans a clip or cell, so that its frames are scored only after all are predicted."""
+    sums_on_device = False
+    """Whether a model on a GPU hands its batches to `sum_on_device`. Each truth must then be one array."""
     takes_whole_clips = False
     """Whether the model is called once per clip, with the clip's own inputs."""
 
@@ -72,6 +74,14 @@ class Scorer:
         if count != len(clip.frames):
             raise PredictionError(f"Expected {len(clip.frames)} outputs, one per frame, got {count}.")
         return list(output)
+
+    def sum_on_device(self, outputs: Any, truths: Any) -> tuple[Any, dict[str, Any]] | None:
+        """From a batch of raw outputs and of truths, as torch tensors: the outputs, resized, and named sums.
+
+        Each has the batch first, and nothing may wait for the device. A sample's share arrives as its `device_sums`,
+        which are dropped if `validate` changes the output. None leaves the batch to the CPU.
+        """
+        return None
 
     def validate(self, output: Any, sample: Decoded) -> Any:
         """Check a raw output and return the prediction, as plain data: arrays, numbers, text, lists, dicts."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import xxhash
 
-from plumbench.contracts import Call, Predictor
+from plumbench.contracts import Call, DeviceScoring, Predictor, Summed
 from plumbench.errors import PredictionError
 from plumbench.runner.scoring import snapshot
 
@@ -40,11 +40,15 @@ def call_model(predictor: Predictor, calls: Sequence[Call], seed: int) -> list[A
     return start_model(predictor, calls, seed)()
 
 
-def start_model(predictor: Predictor, calls: Sequence[Call], seed: int) -> Callable[[], list[Answer]]:
+def start_model(
+    predictor: Predictor, calls: Sequence[Call], seed: int, scoring: DeviceScoring | None = None
+) -> Callable[[], list[Answer]]:
     """As `call_model`, but a predictor that overlaps is not waited for until the result is called."""
     if predictor.concurrency == 1:
         seed_generators(seed, calls[0].id)
-    started = _attempt(lambda: predictor.start(calls) if predictor.overlaps else _predict_now(predictor, calls))
+    started = _attempt(
+        lambda: predictor.start(calls, scoring) if predictor.overlaps else _predict_now(predictor, calls)
+    )
 
     def finish() -> list[Answer]:
         if isinstance(started, BaseException):
@@ -79,4 +83,4 @@ def _copies(outputs: Any, count: int) -> list[Any]:
     if not hasattr(outputs, "__len__") or isinstance(outputs, str | dict) or len(outputs) != count:
         got = len(outputs) if isinstance(outputs, list | tuple | np.ndarray) else type(outputs).__name__
         raise PredictionError(f"A batched model must return a list of {count} outputs, got {got}.")
-    return [snapshot(output) for output in outputs]
+    return [output if isinstance(output, Summed) else snapshot(output) for output in outputs]

@@ -1,13 +1,13 @@
 """The work on one step, which runs on the pool's threads."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from plumbench.contracts import Call, Decoded, Scored, decode
+from plumbench.contracts import Call, Decoded, DeviceScoring, Predictor, Scored, Summed, decode
 from plumbench.contracts.pictures import is_dense
 from plumbench.errors import Excluded, StorageError
 from plumbench.packing import pack
@@ -55,19 +55,29 @@ class Hands:
         self.steps = ledger.plan.steps
         self.judge = Judge(ledger.plan.run.scorer)
 
-    def decode(
-        self, job: Job, clip_hw: tuple[int, int] | None = None, stage: Callable[[dict[str, Any]], dict[str, Any]] = dict
-    ) -> Job:
+    def decode(self, job: Job, clip_hw: tuple[int, int] | None = None, staging_for: Predictor | None = None) -> Job:
         step = self.steps[job.index]
         try:
             inputs = (
                 {} if self.ledger.plan.whole_clips else decode(step.sample.inputs if step.saved is None else step.saved)
             )
             job.sample = Decoded(step.sample, clip_hw or (image_size(inputs) if step.saved is None else None))
-            job.call = Call(step.sample.id, stage(inputs))
+            if staging_for and self._sums_on_device(staging_for):
+                job.sample.truth = staging_for.stage({"truth": job.sample.truth})["truth"]
+            job.call = Call(step.sample.id, staging_for.stage(inputs) if staging_for else inputs)
         except Exception as error:
             job.answer = Answer(error=error)
         return job
+
+    def _sums_on_device(self, predictor: Predictor) -> bool:
+        """Saved outputs are raw, so they are not resized on the way."""
+        return predictor.overlaps and self.judge.scorer.sums_on_device and not self.ledger.saves_outputs
+
+    def device_scoring(self, predictor: Predictor, jobs: Sequence[Job]) -> DeviceScoring | None:
+        if not self._sums_on_device(predictor):
+            return None
+        truths = {job.call.id: job.sample.truth for job in jobs if job.call and job.sample}
+        return DeviceScoring(self.judge.scorer.sum_on_device, truths)
 
     def score_output(self, job: Job) -> Job:
         """Score the model's answer, or spill it if a fit or the step before it is not at hand."""
@@ -78,7 +88,11 @@ class Hands:
                 return self._settle(job, error, may_exclude=False)  # a model cannot excuse itself
             if ledger.saves_outputs:
                 ledger.write_output(job.index, output)
+            if isinstance(output, Summed):
+                output, job.sample.device_sums = output
             prediction = scorer.validate(output, job.sample)
+            if prediction is not output:
+                job.sample.device_sums = {}
             statistics = scorer.fit_statistics(prediction, job.sample) if ledger.fits else None
             job.spill = Spill(prediction, statistics, latency_ms, job.sample.flags)
             if not ledger.fits:

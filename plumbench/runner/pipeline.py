@@ -115,24 +115,18 @@ class Pipeline:
             yield job
 
     def _predict_batches(self, claims: Iterator[_Claim], predictor: Predictor) -> None:
-        def decode_one(job: Job) -> Job:
-            return self._hands.decode(job, stage=predictor.stage)
-
-        def batches() -> Iterator[tuple[_Claim, list[Future[Job]]]]:
-            for claim in claims:
-                jobs = self._jobs(claim)
-                while batch := [self._pool.submit(decode_one, job) for job in itertools.islice(jobs, size)]:
-                    yield claim, batch
-
-        size = predictor.batch_size
-        depth = max(2, -(-2 * self._threads // size))
-        upcoming = batches()
-        ahead = deque(itertools.islice(upcoming, depth))
+        decoding = (
+            (claim, self._pool.submit(self._hands.decode, job, staging_for=predictor))
+            for claim in claims
+            for job in self._jobs(claim)
+        )
+        ahead = deque(itertools.islice(decoding, 1))
         started: deque[tuple[_Claim, list[Job], Callable[[], None]]] = deque()
         while ahead:
-            claim, decoding = ahead.popleft()
-            ahead.extend(itertools.islice(upcoming, 1))
-            jobs = [future.result() for future in decoding]
+            size, claim = predictor.batch_size, ahead[0][0]  # the size changes as a device's memory is explored
+            lead = 2 * max(size, self._threads)
+            ahead.extend(itertools.islice(decoding, max(0, size + lead - len(ahead))))
+            jobs = [ahead.popleft()[1].result() for _ in range(size) if ahead and ahead[0][0] is claim]
             started.append((claim, jobs, self._start(predictor, jobs)))
             while len(started) > (predictor.overlaps and bool(ahead)):
                 claim, jobs, finish = started.popleft()
@@ -140,13 +134,14 @@ class Pipeline:
                 slow = (jobs[0].answer.latency_ms or 0) * len(jobs) > _SLOW_CALL_MS
                 self._scoring.extend((claim, self._pool.submit(self._hands.score_output, job)) for job in jobs)
                 # Beside a slow call, waiting for the scores costs nothing, and gets them stored sooner.
-                self._collect(keep=0 if slow else depth * size)
+                self._collect(keep=0 if slow else lead)
 
     def _start(self, predictor: Predictor, jobs: Sequence[Job]) -> Callable[[], None]:
         """Call the model. The result gives the jobs their answers."""
         asked = [job for job in jobs if job.call]
         calls = [job.call for job in asked if job.call]
-        answers = start_model(predictor, calls, self._plan.run.config.seed or 0) if asked else list
+        scoring = self._hands.device_scoring(predictor, asked)
+        answers = start_model(predictor, calls, self._plan.run.config.seed or 0, scoring) if asked else list
 
         def finish() -> None:
             for job, answer in zip(asked, answers(), strict=True):

@@ -172,7 +172,7 @@ def test_a_device_gets_its_next_batch_before_the_last_is_read(monkeypatch):
     class Overlapping(FunctionPredictor):
         overlaps = True
 
-        def start(self, calls):
+        def start(self, calls, scoring):
             events.append(f"start {len(calls)}")
 
             def finish():

@@ -7,10 +7,11 @@ from plumbench.contracts import Decoded, Metric, Settings, TaskSpec, Values
 from plumbench.fixtures.manifest import RPX_INTRINSICS
 from plumbench.metrics import depth_geometry as geometry
 from plumbench.metrics.depth import DepthMap, depth_errors
-from plumbench.tasks.depth.maps import DepthScorer
+from plumbench.tasks.depth.maps import DepthScorer, looks_swapped
 
 
 class FrameScorer(DepthScorer):
+    sums_on_device = True
     diagnostic_metrics: ClassVar[dict[str, Sequence[Metric]]]
     """The metrics that are reported only when `--set diagnostics=` names them."""
 
@@ -27,8 +28,23 @@ class FrameScorer(DepthScorer):
     def intrinsics(self, sample: Decoded) -> geometry.Intrinsics:
         return RPX_INTRINSICS if self.rules.as_rpx else sample.context.get("intrinsics", RPX_INTRINSICS)
 
+    def sum_on_device(self, outputs: Any, truths: Any) -> tuple[Any, dict[str, Any]] | None:
+        from plumbench.metrics import depth_device as device
+
+        got, shape, valid = tuple(outputs.shape[1:]), tuple(truths.shape[1:]), self.rules.valid
+        if len(got) != 2 or 0 in got or looks_swapped(got, shape) or not outputs.is_floating_point():
+            return None
+        preds = device.resize(outputs.float(), shape)
+        sums: dict[str, Any] = {"raw_shape": [got] * len(preds)}
+        if self.mode == "none":
+            return preds, {**sums, "errors": device.error_sums(preds, truths, valid)}
+        sums["fit"] = device.fit_statistics(preds, truths, valid, self.mode)
+        if self.mode != "median" and not self.fits_groups:
+            sums["errors"] = device.error_sums(device.aligned(preds, sums["fit"], valid, self.mode), truths, valid)
+        return preds, sums
+
     def measure(self, prediction: Any, sample: Decoded) -> Values:
-        values: Values = depth_errors(prediction, sample.truth, self.rules.valid)
+        values: Values = depth_errors(prediction, sample.truth, self.rules.valid, sample.device_sums.get("errors"))
         if values:
             values["flags"] = self.signs_of_trouble(prediction, sample.truth, values.pop("mean_log_ratio"))
             if self.diagnostic_keys - {"tmc", "opw"}:

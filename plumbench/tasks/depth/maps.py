@@ -48,16 +48,24 @@ def as_depth(output: Any, what: str = "depth") -> DepthMap:
         return np.ascontiguousarray(array, np.float32)
 
 
+def looks_swapped(got: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    return got == shape[::-1] != shape
+
+
+def note_resizing(got: tuple[int, ...], shape: tuple[int, ...], flags: list[str]) -> None:
+    if got != shape:
+        flags.append(f"The output was resized from {got} to {shape}, bilinearly.")
+
+
 def as_depth_map(output: Any, shape: tuple[int, ...], flags: list[str]) -> DepthMap:
     """A raw output as a float32 map of this shape."""
     pred = as_depth(output)
     got = f"Got depth of shape {np.shape(output)} for an image of shape {shape}."
     if pred.ndim != 2 or not pred.size:
         raise PredictionError(got, "Return (height, width), with no batch or channel axis.")
-    if pred.shape == shape[::-1] and shape[0] != shape[1]:
+    if looks_swapped(pred.shape, shape):
         raise PredictionError(got, "The axes look swapped: return (height, width).")
-    if pred.shape != shape:
-        flags.append(f"The output was resized from {pred.shape} to {shape}, bilinearly.")
+    note_resizing(pred.shape, shape, flags)
     return resize_depth(pred, shape)
 
 
@@ -101,6 +109,7 @@ class DepthScorer(Scorer):
                 "Register the depth to the picture. Ground truth is never resized.",
             )
         pred = as_depth_map(output, shape, sample.flags)
+        note_resizing(sample.device_sums.get("raw_shape", shape), shape, sample.flags)
         if self.rules.as_rpx and (count := np.count_nonzero(~np.isfinite(pred))):
             raise PredictionError(
                 f"The depth is NaN or infinite on {count} of {pred.size} pixels ({count / pred.size:.2%}).",
@@ -111,6 +120,8 @@ class DepthScorer(Scorer):
     def fit_statistics(self, prediction: Any, sample: Decoded) -> Any:
         valid, true_m = self.rules.valid, self.fit_truth(prediction, sample)
         require_finite(prediction, true_m, valid)
+        if "fit" in sample.device_sums:
+            return tuple(sample.device_sums["fit"].tolist())
         farthest_m = 0.0
         if self.mode in ("ls_disparity", "ls_log"):
             farthest_m = float(valid.masked(true_m, true_m).max(initial=0))
@@ -144,6 +155,8 @@ class DepthScorer(Scorer):
             fit = self.fit([self.fit_statistics(prediction, sample)], lambda: iter([Scored(prediction, sample)]))
         if fit is None:
             return prediction, {}
+        if fit.flags:  # the device knows only the ordinary fit
+            sample.device_sums = {}
         notes = {"align_scale": fit.fit.scale, "align_shift": fit.fit.shift, "flags": fit.flags}
         return alignment.apply_fit(prediction, fit.fit, fit.farthest_m), notes
 

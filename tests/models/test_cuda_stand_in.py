@@ -1,0 +1,55 @@
+"""The code for CUDA, with torch.cuda replaced. This shows its order of calls, and nothing of a real device."""
+
+import contextlib
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+from plumbench.adapters.batch_sizing import BatchSizer  # noqa: E402
+from plumbench.adapters.torch_transfers import CudaTrip  # noqa: E402
+
+MB = 1 << 20
+
+
+@pytest.mark.parametrize(
+    ("free_mb", "sample_mb", "picture_mb", "size"),
+    [(80_000, 100, 1, 64), (8_000, 300, 1, 16), (14_000, 7_000, 1, 2), (100, 0, 1, 64), (80_000, 100, 25, 8)],
+)
+def test_the_first_samples_memory_decides_the_batch_size(monkeypatch, free_mb, sample_mb, picture_mb, size):
+    """What the first sample took stays in torch's cache, so it is room too."""
+    peak = (500 + sample_mb) * MB
+    readings = {"memory_allocated": 500 * MB, "max_memory_allocated": peak, "memory_reserved": peak}
+    for name, value in {**readings, "mem_get_info": (free_mb * MB, 0), "reset_peak_memory_stats": None}.items():
+        monkeypatch.setattr(torch.cuda, name, Mock(return_value=value))
+    sizer = BatchSizer(torch.device("cuda:0"), asked=None)
+    assert sizer.fitting == 1
+    sizer.succeeded(picture_mb * MB)
+    assert sizer.fitting == size
+    sizer.ran_out(size)
+    sizer.succeeded(picture_mb * MB)
+    assert sizer.fitting == size // 2
+
+
+def test_copies_are_ordered_by_streams_and_only_the_end_waits(monkeypatch):
+    log = Mock()
+    for name in ("computing", "uploads", "downloads"):
+        setattr(log, name, Mock(spec=torch.cuda.Stream, record_event=Mock(return_value=log.event)))
+    log.event.elapsed_time.return_value = 7.0
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda device: log.computing)
+    monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
+    monkeypatch.setattr(torch.cuda, "Event", Mock())
+    monkeypatch.setattr(torch.Tensor, "record_stream", lambda tensor, stream: log.kept_for(stream))
+    trip = CudaTrip(torch.device("cpu"), log.uploads, log.downloads)
+    with trip.timed():
+        batch = trip.upload([np.ones(2), np.zeros(2)])
+    copy = trip.download(batch)
+    batch += 5
+    assert [(name, *arguments) for name, arguments, _ in log.mock_calls if "record_event" not in name] == [
+        ("computing.wait_stream", log.uploads),
+        ("kept_for", log.computing),
+        ("downloads.wait_stream", log.computing),
+        ("kept_for", log.downloads),
+    ]
+    assert (trip.wait(), copy.tolist(), log.event.synchronize.call_count) == (7.0, [[1, 1], [0, 0]], 2)
