@@ -40,6 +40,8 @@ class Scorer:
     """Whether one fit spans a clip or cell, so that its frames are scored only after all are predicted."""
     sums_on_device = False
     """Whether a model on a GPU hands its batches to `sum_on_device`. Each truth must then be one array."""
+    repeats_task: str | None = None
+    """A task that does just the same with this model. Where both are selected, this one runs only if it is named."""
     takes_whole_clips = False
     """Whether the model is called once per clip, with the clip's own inputs."""
 
@@ -128,6 +130,13 @@ class Scorer:
         """Read a format of this task's own: raw outputs, or references to them, by sample or frame id.
 
         None leaves `predictions:PATH` to the common formats.
+        """
+        return None
+
+    def measure_saved(self, outputs: Sequence[Any], samples: Sequence[Sample]) -> Sequence[tuple[Any, Values]] | None:
+        """Each prediction and its values, for many undecoded outputs of `read_predictions` at once.
+
+        It is a quick way to what `validate` and `measure` give. None leaves these samples to them.
         """
         return None
 

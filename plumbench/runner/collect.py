@@ -2,17 +2,16 @@
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from plumbench.contracts import Sample
-from plumbench.errors import Excluded
 from plumbench.runner.identity import digest_of
 from plumbench.runner.ledger import Ledger
-from plumbench.runner.scoring import Judge, describe_error
+from plumbench.runner.scoring import Judge, row_of_error
 from plumbench.runner.store import DamagedEntryError, Row, entries_in, read_entry
 from plumbench.table import SampleTable
 
@@ -49,7 +48,7 @@ def _step_rows(ledger: Ledger) -> Iterator[tuple[int, Row, bool]]:
             yield index, row, row.prediction is not None or f"{row.key.hex()}.preview" in previews
 
 
-def clip_row(judge: Judge, clip: Sample, frames: Sequence[Row]) -> Row:
+def clip_row(judge: Judge, clip: Sample, frames: Sequence[Row], options: Mapping[str, Any] | None = None) -> Row:
     if failed := [row for row in frames if row.status == "failed"]:
         if all(row.error == UNFINISHED for row in failed):
             return Row(clip.id, "failed", UNFINISHED)
@@ -60,7 +59,7 @@ def clip_row(judge: Judge, clip: Sample, frames: Sequence[Row]) -> Row:
     try:
         row = Row(clip.id, "scored", values=judge.combine([frame.values for frame in frames], clip))
     except Exception as error:
-        row = Row(clip.id, "excluded" if isinstance(error, Excluded) else "failed", describe_error(error))
+        row = row_of_error(clip.id, error, options)
     timings = [frame.latency_ms for frame in frames if frame.latency_ms is not None]
     row.latency_ms = float(np.median(timings)) if timings else None
     if digests := [frame.digests for frame in frames if frame.digests]:
@@ -77,7 +76,7 @@ def collect(ledger: Ledger) -> Collected:
     for position, sample in enumerate(plan.samples):
         own = list(itertools.islice(steps, len(sample.frames) or 1))
         rows = [row for _, row, _ in own]
-        row = clip_row(judge, sample, rows) if sample.frames else rows[0]
+        row = clip_row(judge, sample, rows, plan.run.model.spec.options) if sample.frames else rows[0]
         add_row(collected.table, sample, row, len(plan.samples))
         if row.status == "scored":
             collected.reused += all(part.owner != ledger.owner for part in rows)

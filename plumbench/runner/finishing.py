@@ -7,12 +7,10 @@ from concurrent.futures import Executor, Future
 from typing import Any
 
 from plumbench.contracts import Decoded, Scored
-from plumbench.errors import Excluded
 from plumbench.runner.jobs import Hands, Job, Neighbour
 from plumbench.runner.plan import Group, Shard
 from plumbench.runner.recorder import Recorder
-from plumbench.runner.scoring import describe_error
-from plumbench.runner.store import DamagedEntryError, Row, acquire
+from plumbench.runner.store import DamagedEntryError, acquire
 
 
 def finish_block(
@@ -51,13 +49,7 @@ def _score_spills(missing: list[int], hands: Hands, pool: Executor, depth: int) 
         except DamagedEntryError:
             raise
         except Exception as error:
-            for index in indices:
-                row = Row(
-                    steps[index].sample.id,
-                    "excluded" if isinstance(error, Excluded) else "failed",
-                    describe_error(error),
-                )
-                yield Job(index, row=ledger.seal(index, row))
+            yield from (Job(index, row=hands.row_of_error(index, error)) for index in indices)
             continue
         for index in indices:
             if steps[index].linked and not (last and last.index == index - 1):

@@ -9,11 +9,11 @@ import numpy as np
 
 from plumbench.contracts import Call, Decoded, DeviceScoring, Predictor, Scored, Summed, decode
 from plumbench.contracts.pictures import is_dense
-from plumbench.errors import Excluded, StorageError
+from plumbench.errors import StorageError
 from plumbench.packing import pack
 from plumbench.runner.calling import Answer
 from plumbench.runner.ledger import Ledger, Spill
-from plumbench.runner.scoring import Judge, describe_error
+from plumbench.runner.scoring import Judge, row_of_error
 from plumbench.runner.store import Row
 
 
@@ -145,12 +145,12 @@ class Hands:
         if isinstance(error, StorageError):
             raise error
         assert error is not None
-        excluded = may_exclude and isinstance(error, Excluded)
-        text = describe_error(error, self.ledger.plan.run.model.spec.options)
-        job.row = self.ledger.seal(
-            job.index, Row(self.steps[job.index].sample.id, "excluded" if excluded else "failed", text)
-        )
+        job.row = self.row_of_error(job.index, error, may_exclude)
         job.spill = job.scored = None
         if not job.offer.done():
-            job.offer.set_result(Neighbour(failed=not excluded))
+            job.offer.set_result(Neighbour(failed=job.row.status == "failed"))
         return job
+
+    def row_of_error(self, index: int, error: BaseException, may_exclude: bool = True) -> Row:
+        options = self.ledger.plan.run.model.spec.options
+        return self.ledger.seal(index, row_of_error(self.steps[index].sample.id, error, options, may_exclude))

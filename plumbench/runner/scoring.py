@@ -8,7 +8,7 @@ import sys
 import traceback
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from plumbench.contracts import Decoded, Metric, Sample, Scored, Scorer, Values
 from plumbench.contracts.samples import is_flat_list
 from plumbench.errors import Excluded, PlumbenchError, PredictionError
 from plumbench.redaction import redact
+from plumbench.runner.store import Row
 
 MAX_ERROR_LENGTH = 2000
 
@@ -47,6 +48,11 @@ def describe_error(error: BaseException, options: Mapping[str, Any] | None = Non
         text = f"{text} (at {Path(frames[-1].filename).name}:{frames[-1].lineno})".strip()
     text = text if isinstance(error, Excluded) else f"{type(error).__name__}: {text}"
     return redact(text, options)[:MAX_ERROR_LENGTH].encode(errors="replace").decode()
+
+
+def row_of_error(id_: str, error: BaseException, options: Mapping[str, Any] | None, may_exclude: bool = True) -> Row:
+    status: Literal["excluded", "failed"] = "excluded" if may_exclude and isinstance(error, Excluded) else "failed"
+    return Row(id_, status, describe_error(error, options))
 
 
 def _keywords(metric: Metric, task_options: Mapping[str, Any]) -> dict[str, Any]:
