@@ -1,5 +1,6 @@
 """Errors of relative camera poses. A pose is 4x4 `a_from_b`: it takes points of camera B into camera A."""
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ AUC_THRESHOLDS_DEG = (5, 10, 20)
 ROTATION_BINS = ("easy", "medium", "hard", "extreme")
 _BIN_EDGES_DEG = (15, 45, 90)
 _RIGID_TOLERANCE = 1e-3
+_IDEAL_ENTRIES = (1, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0, 1)  # RᵀR, and the last row
 _NO_MOTION_M = 1e-9
 _GRID_POINTS = 100
 
@@ -24,13 +26,25 @@ class PoseErrors(NamedTuple):
     max_deg: float
 
 
+def _columns(pose: Floats) -> Any:
+    """The rotation's columns: plain floats for one pose, which are ten times as fast, or arrays for a stack."""
+    return pose[:3, :3].T.tolist() if pose.ndim == 2 else pose[:, :3, :3].T
+
+
+def _products(first: Any, second: Any) -> list[list[Any]]:
+    """The entries of Aᵀ B, from the columns of A and of B."""
+    return [[a * x + b * y + c * z for x, y, z in second] for a, b, c in first]
+
+
 def is_rigid(pose: Floats) -> bool:
     """Whether it is finite, and neither scales, shears nor mirrors."""
-    rotation = pose[:3, :3]
-    if not np.isfinite(pose).all() or np.abs(rotation).max() > 2:  # which could overflow below
-        return False
-    deviation = max(np.abs(rotation.T @ rotation - np.eye(3)).max(), np.abs(pose[3] - (0, 0, 0, 1)).max())
-    return bool(deviation <= _RIGID_TOLERANCE and np.linalg.det(rotation) > 0)
+    (a, b, c), (d, e, f), (g, h, i) = columns = _columns(pose)
+    entries = itertools.chain(*_products(columns, columns), pose[3].tolist())
+    return (
+        all(abs(entry - ideal) <= _RIGID_TOLERANCE for entry, ideal in zip(entries, _IDEAL_ENTRIES, strict=True))
+        and a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g) > 0
+        and all(map(math.isfinite, pose[:3, 3].tolist()))
+    )
 
 
 def relative_pose(world_from_a: Floats, world_from_b: Floats) -> Floats:
@@ -39,18 +53,22 @@ def relative_pose(world_from_a: Floats, world_from_b: Floats) -> Floats:
 
 def _angle_deg(sine: Any, cosine: Any) -> Any:
     # The arccos alone would turn a rounding of 1e-4, as in 7-Scenes' files, into 0.8 degrees.
-    return np.degrees(np.arctan2(sine, cosine)).round(9)
+    # Nine decimals keep an angle of exactly 15 degrees on its side of a threshold.
+    return np.rint(np.arctan2(sine, cosine) * (1e9 * 180 / math.pi)) / 1e9
+
+
+def _turn_deg(entries: Any) -> Any:
+    (a, b, c), (d, e, f), (g, h, i) = entries
+    return _angle_deg(((h - f) ** 2 + (c - g) ** 2 + (d - b) ** 2) ** 0.5, a + e + i - 1)
 
 
 def turn_deg(pose: Floats) -> Any:
     """The angle by which a pose or a rotation turns, or that of each in a stack."""
-    rotation = pose[..., :3, :3]
-    axis = rotation[..., (2, 0, 1), (1, 2, 0)] - rotation[..., (1, 2, 0), (2, 0, 1)]
-    return _angle_deg(np.sqrt((axis * axis).sum(-1)), np.trace(rotation, axis1=-2, axis2=-1) - 1)
+    return _turn_deg(_columns(pose))
 
 
 def rotation_error_deg(pred: Floats, true: Floats) -> Any:
-    return turn_deg(pred[..., :3, :3].mT @ true[..., :3, :3])
+    return _turn_deg(_products(_columns(pred), _columns(true)))
 
 
 def rotation_bin(angle_deg: Any) -> Any:
@@ -60,14 +78,14 @@ def rotation_bin(angle_deg: Any) -> Any:
 
 def pose_errors(pred: Floats | None, true: Floats) -> PoseErrors:
     """None stands for an invalid pose. It gets the worst of each error, and a distance has no worst but infinity."""
-    true_t = true[:3, 3]
+    true_t = true[:3, 3].tolist()
     moved = (true_length := math.hypot(*true_t)) >= _NO_MOTION_M
     if pred is None:
         return PoseErrors(WORST_ANGLE_DEG, math.inf, WORST_ANGLE_DEG if moved else None, WORST_ANGLE_DEG)
-    pred_t, direction_deg = pred[:3, 3], WORST_ANGLE_DEG if moved else None
+    pred_t, direction_deg = pred[:3, 3].tolist(), WORST_ANGLE_DEG if moved else None
     if moved and (pred_length := math.hypot(*pred_t)) >= _NO_MOTION_M:
-        u, v = pred_t / pred_length, true_t / true_length
-        direction_deg = 2 * float(_angle_deg(math.dist(u, v), math.dist(u, -v)))
+        u, v = [part / pred_length for part in pred_t], [part / true_length for part in true_t]
+        direction_deg = 2 * float(_angle_deg(math.dist(u, v), math.dist(u, [-part for part in v])))
     rotation_deg = float(rotation_error_deg(pred, true))
     return PoseErrors(rotation_deg, math.dist(pred_t, true_t), direction_deg, max(rotation_deg, direction_deg or 0.0))
 

@@ -33,6 +33,8 @@ class Dataset:
     """Plain data for the report, such as the layout, the revision and what was left out."""
     shared: dict[str, Any] = field(default_factory=dict)
     """What tasks need to know of the whole set, such as class names."""
+    progress: ProgressCallback = no_progress
+    """For a task that has to download files in order to choose its samples."""
 
     def having(self, needs: Sequence[str]) -> Iterator[Record]:
         """The records that have these modalities, where "a|b" is met by either. The others become problems."""
@@ -85,6 +87,8 @@ class DataSource(ABC):
     protocol: str | None = None
     """The protocol that this data asks for, in tasks that have it."""
     split: str = "all"
+    own_model: str | None = None
+    """The `--model` to run when none is named, for data that holds replies too, such as logs."""
 
     def __init__(self, spec: DataSpec) -> None:
         self.spec = spec

@@ -91,8 +91,10 @@ class KeypointScorer(Scorer):
                 "Register the depth to the picture.",
             )
         sources, targets = read_matches(output)
-        finite = np.isfinite(sources).all(1) & np.isfinite(targets).all(1)
-        return {"points0": sources[finite], "points1": targets[finite], "dropped": not finite.all()}
+        if dropped := not (np.isfinite(sources).all() and np.isfinite(targets).all()):
+            finite = np.isfinite(np.hstack([sources, targets])).all(1)
+            sources, targets = sources[finite], targets[finite]
+        return {"points0": sources, "points1": targets, "dropped": dropped}
 
     def measure(self, prediction: Any, sample: Decoded) -> Values:
         sources, targets, truth = prediction["points0"], prediction["points1"], sample.truth
