@@ -1,30 +1,27 @@
-"""Asking an OpenAI-compatible server, through the official client, which also does the retrying."""
+"""Asking an OpenAI-compatible server for chat completions."""
 
-import contextlib
+import os
 import threading
-import time
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import SplitResult, parse_qsl
+from urllib.parse import SplitResult
 
-import httpx2
 import imagecodecs
 import msgspec
 import numpy as np
-import openai
 import pybase64
 from numpy.typing import NDArray
 
 from plumbench.adapters.chat import conversation
-from plumbench.adapters.loaders.endpoint import EndpointOptions, is_loopback, key_for
-from plumbench.adapters.resizing import resize_of
+from plumbench.adapters.endpoint_transport import Transport, TransportError
+from plumbench.adapters.loaders.endpoint import EndpointOptions, is_loopback, is_openai, key_for
+from plumbench.adapters.resizing import resize_before_sending
 from plumbench.contracts import Call, Declaration, Predictor
 from plumbench.errors import ModelError
 from plumbench.redaction import HIDDEN, redact
 
-MAX_RESPONSE_BYTES = 8 << 20
 FAILURES_BEFORE_GIVING_UP = 16
-_CONNECT_TIMEOUT_S = 10.0
+_ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 _SHOWN_CHARACTERS = 300
 _SHORTEST_REAL_KEY = 8  # local servers get placeholders such as "1", and hiding those would change answers
 _FAULTS_OF_ONE_REQUEST = (400, 413, 422)
@@ -60,8 +57,6 @@ class _Usage(msgspec.Struct):
 
 
 class _Completion(msgspec.Struct):
-    """The client does not check what it is sent, and would hand on a web page as a completion."""
-
     choices: list[_Choice]
     usage: _Usage | None = None
 
@@ -86,45 +81,48 @@ def _reply(body: bytes) -> dict[str, Any]:
     }
 
 
+def headers_for(address: SplitResult, key: str | None) -> dict[str, str]:
+    headers = {"Content-Type": "application/json", "Accept": "application/json"}
+    if is_openai(address):
+        headers |= {name: os.environ[setting] for name, setting in _ACCOUNT_HEADERS.items() if os.environ.get(setting)}
+    return {**headers, "Authorization": f"Bearer {key}"} if key else headers
+
+
 class EndpointPredictor(Predictor):
     remote = True
 
     def __init__(self, name: str, address: SplitResult, options: EndpointOptions, declaration: Declaration) -> None:
         self.concurrency = options.concurrency
-        self._options, self._resize = options, resize_of(declaration)
+        self._options, self._resize = options, resize_before_sending(declaration)
         self._url, self._key = address._replace(query="").geturl(), key_for(address, options)
         self._local = is_loopback(address)
         fields = {"model": name, "temperature": options.temperature, "max_completion_tokens": options.max_new_tokens}
         self._body = {key: value for key, value in fields.items() if value is not None} | options.extra_body
-        self._client = openai.OpenAI(
-            base_url=self._url,
-            api_key=self._key or "none",  # without one, the client would look in the environment
-            timeout=openai.Timeout(options.timeout, connect=min(options.timeout, _CONNECT_TIMEOUT_S)),
-            max_retries=options.retries,
-            default_query=dict(parse_qsl(address.query)),
-            # Neither a redirect nor, from this machine to itself, a proxy may take pictures elsewhere.
-            http_client=openai.DefaultHttpxClient(
-                follow_redirects=False, trust_env=not (self._local and address.scheme == "http")
-            ),
-        )
+        route = address._replace(path=f"{address.path}/chat/completions")
+        self._transport = Transport(route, headers_for(address, self._key), options)
         self._lock = threading.Lock()
         self._failures_in_a_row = 0
         self._gave_up: ModelError | None = None
 
+    def stage(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        """Encodes the pictures ahead, so that no request waits for that and no latency includes it."""
+        images, prompt = inputs.values()
+        parts = [self._image_part(image) if isinstance(image, np.ndarray) else image for image in images]
+        return {"images": parts, "prompt": prompt}
+
     def predict(self, calls: Sequence[Call]) -> Sequence[Any]:
-        return [self._ask(*call.inputs.values()) for call in calls]
+        return [self._ask(*self.stage(call.inputs).values()) for call in calls]
 
     def facts(self) -> dict[str, Any]:
         return {"endpoint": redact(self._url), "concurrency": self.concurrency}
 
     def close(self) -> None:
-        self._client.close()
+        self._transport.close()
 
-    def _ask(self, images: Sequence[NDArray[np.uint8]], prompt: str) -> dict[str, Any]:
+    def _ask(self, image_parts: Sequence[dict[str, Any]], prompt: str) -> dict[str, Any]:
         if self._gave_up:
             raise ModelError(self._gave_up.message, self._gave_up.hint)
-        messages = conversation([self._image_part(image) for image in images], prompt, self._options.system_prompt)
-        body = self._post(messages)
+        body = self._post(conversation(image_parts, prompt, self._options.system_prompt))
         try:
             reply = _reply(body)
         except (ValueError, RecursionError) as error:
@@ -145,42 +143,26 @@ class EndpointPredictor(Predictor):
         filters = imagecodecs.PNG.FILTER
         level, row_filter = (0, filters.NONE) if self._local else (1, filters.SUB)
         png = imagecodecs.png_encode(np.ascontiguousarray(image), level=level, filter=row_filter)
+        # Raw, or the encoder would search each picture's megabyte for characters to escape, holding the GIL.
         url = msgspec.Raw(b"".join((b'"data:image/png;base64,', pybase64.b64encode(png), b'"')))
         return {"type": "image_url", "image_url": {"url": url}}
 
     def _post(self, messages: list[dict[str, Any]]) -> bytes:
-        timeout = self._options.timeout
         try:
-            # Encoded here: the client would search each picture's megabyte for characters to escape, holding the GIL.
-            content = msgspec.json.encode({**self._body, "messages": messages})
-            response: Any = self._client.post(
-                "/chat/completions", content=content, cast_to=httpx2.Response, stream=True
-            )
-            with contextlib.closing(response):
-                # The client's time-out is for each read, which a server that drips bytes never meets.
-                body, deadline = bytearray(), time.monotonic() + timeout
-                for chunk in response.iter_bytes():
-                    body += chunk
-                    if len(body) > MAX_RESPONSE_BYTES:
-                        raise ValueError(f"the response is above the limit of {MAX_RESPONSE_BYTES:,} bytes")
-                    if time.monotonic() > deadline:
-                        raise TimeoutError
-                return bytes(body)
-        except openai.APIStatusError as error:
-            status = error.status_code
+            status, body = self._transport.post(msgspec.json.encode({**self._body, "messages": messages}))
+        except TimeoutError:
+            what = f"gave no reply within {self._options.timeout:g} s"
+            raise self._failure(what, "Raise --model-option=timeout=S.") from None
+        except TransportError as error:
+            raise self._failure(f"could not be read: {self._shown(str(error))}", "Check that it is running.") from None
+        if status >= 300:
             redirect = "Redirects are not followed: give the final address." if status < 400 else "Check the server."
             raise self._failure(
-                f"answered HTTP {status}: {self._shown(str(error.body or ''))}",
+                f"answered HTTP {status}: {self._shown(body.decode(errors='replace'))}",
                 _HINTS.get(status, redirect),
                 counts=status not in _FAULTS_OF_ONE_REQUEST,
-            ) from None
-        except (openai.APITimeoutError, httpx2.TimeoutException, TimeoutError):
-            raise self._failure(f"gave no reply within {timeout:g} s", "Raise --model-option=timeout=S.") from None
-        except (openai.OpenAIError, httpx2.HTTPError, ValueError) as error:
-            cause = error.__cause__ or error
-            raise self._failure(
-                f"could not be read: {type(cause).__name__}: {self._shown(str(cause))}", "Check that it is running."
-            ) from None
+            )
+        return body
 
     def _failure(self, what: str, hint: str, counts: bool = True) -> ModelError:
         """A server that is down would otherwise cost every remaining sample its retries."""

@@ -1,5 +1,6 @@
 """The size at which a language model really sees a picture. A model declares it in its `resize` trait."""
 
+import functools
 import math
 import re
 from collections.abc import Callable
@@ -64,6 +65,50 @@ def _patches(height: int, width: int, patch: int, min_pixels: int, max_pixels: i
     return _unpadded(max(1, rows) * patch, max(1, columns) * patch)
 
 
+def _shrunk(
+    height: int, width: int, step: int, longer: int, shorter: float = math.inf, pixels: float = math.inf
+) -> SeenSize:
+    """Within limits on both sides and the area, and then down to whole steps."""
+    scale = min(1, longer / max(height, width), shorter / min(height, width), math.sqrt(pixels / (height * width)))
+    return _unpadded(*(max(step, math.floor(side * scale / step) * step) for side in (height, width)))
+
+
+def _kimi(height: int, width: int) -> SeenSize:
+    patch, most = 14, 16384
+    pixels = most * height * width / max(1, (height // patch) * (width // patch))
+    sides = list(_shrunk(height, width, 2 * patch, 7168, pixels=pixels).content_hw)
+    while math.prod(sides) > most * patch**2:
+        sides[sides.index(max(sides))] -= 2 * patch
+    return _unpadded(*sides)
+
+
+_HOSTED: dict[str, Resize] = {
+    r"claude-(haiku-4-5|(sonnet|opus)-4-[56])": functools.partial(_shrunk, step=28, longer=1568, pixels=750 * 1568),
+    r"claude-(opus-4-[78]|fable-5)": functools.partial(_shrunk, step=28, longer=2576, pixels=750 * 4784),
+    r"gpt-5(-4)?-(mini|nano)|o4-mini": functools.partial(_shrunk, step=32, longer=2048, pixels=1024 * 1536),
+    r"gpt-5-[45](?!-mini|-nano)": functools.partial(_shrunk, step=32, longer=2048, pixels=1024 * 2500),
+    r"(gpt-4o|gpt-4-1|o3)(?!-mini|-nano)": functools.partial(_shrunk, step=1, longer=2048, shorter=768),
+    r"gemini": functools.partial(_shrunk, step=1, longer=3072),
+    r"kimi-k2-6": _kimi,
+}
+"""By words of a model's name: a size that its service does not change again. The figures are medvision-bm 1.2.1's."""
+_FIXED: dict[str, Resize] = {
+    r"gemma-?3|medgemma": functools.partial(_stretch, to_width=896, to_height=896),
+    r"meddr": functools.partial(_stretch, to_width=448, to_height=448),
+    r"llava-med|huatuogpt-vision|healthgpt": functools.partial(_pad, to_width=336, to_height=336),
+}
+"""Open models whose processor has one size."""
+
+
+def _by_name(name: str, rules: dict[str, Resize]) -> Resize | None:
+    words = re.sub("[^a-z0-9]+", "-", name.lower())
+    return next((rule for known, rule in rules.items() if re.search(rf"\b({known})\b", words)), None)
+
+
+def is_known_model(name: str) -> bool:
+    return _by_name(name, _HOSTED | _FIXED) is not None
+
+
 _RULES: dict[tuple[str, int], Callable[..., SeenSize]] = {
     ("none", 0): _unpadded,
     ("stretch", 2): _stretch,
@@ -82,9 +127,19 @@ def resize_of(model: Declaration) -> Resize:
             "The prompt states the picture's size, but how this checkpoint's processor resizes is not known.",
             f"Declare it with --model-option=resize=RULE, where RULE is {_FORMS}.",
         )
+    if known := _by_name(text, _HOSTED | _FIXED):
+        return known
     name, _, rest = text.partition(":")
     parts = re.split(r"\s*[:x]\s*", rest.strip()) if rest else []
     rule = _RULES.get((name, len(parts)))
     if rule is None or not all(re.fullmatch(r"[1-9][0-9]{0,11}", part) for part in parts):
-        raise ConfigError(f'The model declares resize="{text}".', f"Write {_FORMS}, with whole numbers above 0.")
+        raise ConfigError(
+            f'The model declares resize="{text}".',
+            f"Write {_FORMS}, with whole numbers above 0; or a model's name from docs/language-models.md.",
+        )
     return lambda height, width: rule(height, width, *map(int, parts))
+
+
+def resize_before_sending(model: Declaration) -> Resize:
+    """A server whose processor is known gets the original, as a checkpoint does."""
+    return _unpadded if _by_name(str(model.traits.get("resize")), _FIXED) else resize_of(model)

@@ -8,6 +8,7 @@ from urllib.parse import SplitResult, urlsplit
 import msgspec
 
 from plumbench.adapters.chat import parse_options
+from plumbench.adapters.resizing import is_known_model
 from plumbench.contracts import Declaration, LoadContext, Model, ModelSpec, Predictor
 from plumbench.errors import ModelError, import_extra
 from plumbench.redaction import redact
@@ -35,6 +36,10 @@ def is_loopback(address: SplitResult) -> bool:
         return ipaddress.ip_address(address.hostname or "").is_loopback
     except ValueError:
         return address.hostname == "localhost"
+
+
+def is_openai(address: SplitResult) -> bool:
+    return address[:2] == ("https", "api.openai.com")
 
 
 def _address(spec: ModelSpec, options: EndpointOptions) -> SplitResult:
@@ -65,7 +70,7 @@ def key_for(address: SplitResult, options: EndpointOptions) -> str | None:
         if not (key := os.environ.get(options.api_key_env, "")):
             raise ModelError("The environment variable that api_key_env names is empty or not set.", "Export it.")
     else:
-        paired = not options.base_url or is_loopback(address) or address[:2] == ("https", "api.openai.com")
+        paired = not options.base_url or is_loopback(address) or is_openai(address)
         key = os.environ.get("OPENAI_API_KEY", "") if paired else ""
     if not (key := key.strip()).isascii() or not key.isprintable():
         raise ModelError("The API key holds a line break or a character that is not ASCII.", "Copy it again.")
@@ -76,7 +81,7 @@ class EndpointModel(Model):
     transport_options = ("base_url", "api_key", "api_key_env", "concurrency", "timeout", "retries")
 
     def __init__(self, spec: ModelSpec, name: str) -> None:
-        super().__init__(spec, Declaration("language"))
+        super().__init__(spec, Declaration("language", traits={"resize": name} if is_known_model(name) else {}))
         self._name, self._options = name, parse_options(spec.options, EndpointOptions)
         self._address = _address(spec, self._options)
 
@@ -84,7 +89,7 @@ class EndpointModel(Model):
         return f"{PREFIX}{self._name}@{redact(self._address.geturl())}"
 
     def load(self, context: LoadContext) -> Predictor:
-        for module in ("openai", "httpx2", "pybase64"):
+        for module in ("urllib3", "pybase64"):
             import_extra(module, "openai")
         from plumbench.adapters.endpoint_client import EndpointPredictor
 

@@ -1,3 +1,4 @@
+import base64
 import os
 import socket
 import threading
@@ -10,6 +11,8 @@ import pytest
 from chat_server import Response, completion, failure, serving
 from questions import PICTURE, RIGHT, question_list
 
+from plumbench.adapters.endpoint_client import headers_for
+from plumbench.adapters.endpoint_transport import wait_before_retry
 from plumbench.adapters.loaders.endpoint import EndpointOptions, key_for
 from plumbench.errors import ModelError
 
@@ -22,9 +25,9 @@ def _no_ambient_settings(monkeypatch):
         monkeypatch.delenv(name)
 
 
-def ask(url, rows=4, resume=False, **options):
+def ask(url, rows=4, resume=False, name="tiny", **options):
     options = {"base_url": url, "retries": 0, **options}
-    return harness.run("vqa", model="openai:tiny", data=question_list(rows), model_option=options, resume=resume)
+    return harness.run("vqa", model=f"openai:{name}", data=question_list(rows), model_option=options, resume=resume)
 
 
 def errors(outcome):
@@ -53,10 +56,32 @@ def test_requests_run_side_by_side():
         assert ask(server.url, rows=16, concurrency=8).result.counts.scored == 16
 
 
-def test_pictures_are_sent_at_the_declared_size():
+@pytest.mark.parametrize(
+    ("options", "shape"),
+    [
+        ({"resize": "pad:102x102"}, (82, 102)),
+        ({"name": "vendor/claude-sonnet-4.5"}, (28, 28)),
+        ({"name": "claude-sonnet-4-5", "resize": "none"}, (41, 51)),
+        ({"name": "google/medgemma-4b-it"}, (41, 51)),  # its server's processor stretches it
+    ],
+)
+def test_pictures_are_sent_at_the_declared_size(options, shape):
     with serving(lambda request: completion(RIGHT)) as server:
-        ask(server.url, rows=1, resize="pad:102x102")
-    assert server.requests[0].images[0].shape == (82, 102, 3)
+        ask(server.url, rows=1, **options)
+    assert server.requests[0].images[0].shape[:2] == shape
+
+
+def test_the_request_is_the_one_that_the_official_client_sends():
+    openai = pytest.importorskip("openai")
+    with serving(lambda request: completion(RIGHT)) as server:
+        ask(server.url, rows=1, api_key=KEY, max_new_tokens=9)
+        with openai.OpenAI(
+            base_url=server.url, api_key=KEY, http_client=openai.DefaultHttpxClient(trust_env=False)
+        ) as client:
+            answered = client.chat.completions.create(**server.requests[0].body)  # refuses an unknown field
+    ours, theirs = server.requests
+    assert (ours.path, ours.body, answered.choices[0].message.content) == (theirs.path, theirs.body, RIGHT)
+    assert all(ours.headers[name] == theirs.headers[name] for name in ("Authorization", "Content-Type", "Accept"))
 
 
 def test_there_is_no_default_host(monkeypatch):
@@ -90,6 +115,37 @@ def test_rate_limits_are_retried_a_bounded_number_of_times():
         outcome = ask(server.url, rows=1, retries=2)
     assert len(server.requests) == 3
     assert "HTTP 429" in errors(outcome)[0]
+
+
+@pytest.mark.parametrize(
+    ("attempt", "headers", "least", "most"),
+    [
+        (0, {"retry-after-ms": "20", "retry-after": "9"}, 0.02, 0.02),
+        (0, {"retry-after": "1.5"}, 1.5, 1.5),
+        (0, {"retry-after": "inf"}, 60, 60),
+        (0, {"retry-after": "nan"}, 0, 0),
+        (0, {"retry-after": "Fri, 31 Dec 1999 23:59:59 GMT"}, 0, 0),
+        (2, {"retry-after": "soon"}, 1.5, 2),
+        (19, {}, 6, 8),
+    ],
+)
+def test_the_wait_before_a_retry(attempt, headers, least, most):
+    assert least <= wait_before_retry(attempt, headers) <= most
+
+
+def test_an_endless_error_page_is_not_read_to_its_end():
+    with serving(lambda request: Response(iter(lambda: b"x" * 65536, None), 500, failure(500).headers)) as server:
+        outcome = ask(server.url, rows=1, retries=1)
+    assert (len(server.requests), "above the limit" in errors(outcome)[0]) == (2, True)
+
+
+def test_connections_are_kept(monkeypatch):
+    monkeypatch.setattr("chat_server._Handler.protocol_version", "HTTP/1.1")
+    body, threads = completion(RIGHT).body, set()
+    sized = Response(body, headers=(("Content-Length", str(len(body))),))
+    with serving(lambda request: threads.add(threading.current_thread()) or sized) as server:
+        assert ask(server.url, concurrency=1).result.counts.scored == 4
+    assert len(threads) == 1
 
 
 def test_a_stalled_or_dripping_server_times_out():
@@ -194,3 +250,19 @@ def test_a_third_party_gets_the_usual_key_only_on_request(monkeypatch):
     assert key_for(urlsplit(url), EndpointOptions(base_url=url)) is None
     assert key_for(urlsplit(url), EndpointOptions(base_url=url, api_key_env="OPENAI_API_KEY")) == KEY
     assert key_for(urlsplit(url), EndpointOptions()) == KEY  # the address came from OPENAI_BASE_URL
+
+
+def test_a_third_party_is_not_told_the_openai_account(monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    assert headers_for(urlsplit("https://api.openai.com/v1"), KEY)["OpenAI-Organization"] == "org-1"  # only parsed
+    assert headers_for(urlsplit("https://models.invalid/v1"), None).keys() == {"Content-Type", "Accept"}
+
+
+def test_another_machine_is_reached_through_the_proxy(monkeypatch):
+    monkeypatch.setattr("plumbench.adapters.endpoint_transport.is_loopback", lambda address: False)
+    with serving(lambda request: completion(RIGHT)) as proxy, serving(lambda request: failure(400)) as server:
+        monkeypatch.setenv("http_proxy", f"me:a%40b@127.0.0.1:{proxy.server_port}")
+        monkeypatch.setenv("no_proxy", "")
+        assert ask(server.url, rows=1).result.status == "ok"
+    assert proxy.requests[0].path == f"{server.url}/chat/completions"
+    assert proxy.requests[0].headers["Proxy-Authorization"] == f"Basic {base64.b64encode(b'me:a@b').decode()}"

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from plumbench.adapters.resizing import is_known_model
 from plumbench.contracts import Declaration
 from plumbench.errors import ConfigError, PredictionError
 from plumbench.tasks.language import COMPLETE_REPLY_RATE, MAX_REPLY_CHARACTERS, read_reply, reply_values, resize_of
@@ -65,3 +66,14 @@ def test_a_picture_sent_at_the_seen_size_is_not_resized_again(rule, height, widt
     seen = resize(rule)(height, width)
     assert resize(rule)(*seen.content_hw) == seen
     assert all(content <= canvas for content, canvas in zip(seen.content_hw, seen.canvas_hw, strict=True))
+
+
+@pytest.mark.parametrize("name", ["gemma-3n-e4b", "gpt-4o-mini", "gpt-5", "claude-3-haiku", "Qwen2.5-VL-7B", "demo3"])
+def test_a_similar_name_gets_no_rule(name):
+    assert not is_known_model(name)
+
+
+@given(st.sampled_from(["claude-opus-4-7", "gpt-5.5", "o4-mini", "o3", "gemini-2.5-pro", "kimi-k2.6"]), st.data())
+def test_a_hosted_models_size_is_one_that_it_keeps(name, data):
+    seen = resize(name)(*data.draw(st.tuples(*[st.integers(100, 6000)] * 2)))
+    assert resize(name)(*seen.content_hw) == seen

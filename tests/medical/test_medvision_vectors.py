@@ -93,7 +93,7 @@ def test_only_the_named_label_is_outlined(case):
 @cases("stated_sizes")
 def test_the_size_that_the_prompt_states(case):
     expected = case["expected"]
-    rule = f"{'pad' if case['model_name'] == 'llava_med' else 'stretch'}:{expected['width']}x{expected['height']}"
+    rule = case["model_hf"] or case["model_name"]
     doc = row("size", [2.0, 1.0], image_size_2d=case["slice_hw"], pixel_size=case["pixel_size_hw"])
     prompt = write_prompt(Question(doc, Variant()), resize_of(Declaration(traits={"resize": rule})))
     assert "{width} pixels wide and {height} pixels high".format(**expected) in prompt
