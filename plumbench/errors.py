@@ -2,8 +2,13 @@
 
 import difflib
 import importlib
+import os
+import sysconfig
+import traceback
 from collections.abc import Iterable, Sequence
 from types import ModuleType
+
+from plumbench.waits import waiting
 
 MAX_LISTED = 20
 
@@ -51,7 +56,8 @@ class Excluded(PlumbenchError):  # noqa: N818 - an outcome, not a failure
 def suggest(name: str, known: Iterable[str]) -> str:
     """A hint for an unknown name: the nearest known one, and the choices."""
     choices = sorted(known)
-    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    nearest = [by_lower_case[match] for match in difflib.get_close_matches(name.lower(), by_lower_case, n=1)]
     shown = ", ".join(choices[:MAX_LISTED]) + (", ..." if len(choices) > MAX_LISTED else "")
     return (f'Did you mean "{nearest[0]}"? ' if nearest else "") + f"Known: {shown or 'none'}."
 
@@ -64,12 +70,41 @@ def listing(problems: Sequence[str]) -> str:
     return "\n".join(lines)
 
 
+def place_of(error: BaseException) -> str:
+    """Such as "net.py:15": the last line of the user's own code that led to it, or else the line that raised it."""
+    frames = [
+        (frame.f_globals, frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    libraries = ("<", *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib", "scripts")))
+    own = [
+        (names, file, line)
+        for names, file, line in frames
+        if not file.startswith(libraries) and names.get("__name__", "").partition(".")[0] != "plumbench"
+    ]
+    _, file, line = (own or frames or [({}, "", 0)])[-1]
+    return f"{os.path.basename(file)}:{line}" if file else ""
+
+
+def described(error: BaseException) -> str:
+    """An error that is not ours, in one sentence. A SyntaxError names its own place."""
+    place = "" if isinstance(error, SyntaxError) else place_of(error)
+    return f"{type(error).__name__}: {error}" + (f" (at {place})" if place else "")
+
+
+def install_hint(extra: str) -> str:
+    """Never `pip install plumbench[...]`: a package index may hold somebody else's project under that name."""
+    import importlib.metadata
+
+    requirements = (text.partition(";") for text in importlib.metadata.requires("plumbench") or ())
+    packages = " ".join(f'"{package.strip()}"' for package, _, marker in requirements if f'"{extra}"' in marker)
+    return f'In a checkout of plumbench, run: pip install ".[{extra}]". Anywhere else: pip install {packages}'
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
-        return importlib.import_module(module)
+        with waiting(f"importing {module}"):
+            return importlib.import_module(module)
     except ImportError as error:
-        raise MissingExtraError(
-            f'This needs "{module}", which cannot be imported: {error}',
-            f'In a checkout of plumbench, run: pip install ".[{extra}]"',
-        ) from error
+        message = f'This needs "{module}", which cannot be imported: {error}'
+        raise MissingExtraError(message, install_hint(extra)) from error
