@@ -1,27 +1,30 @@
-"""Asking an OpenAI-compatible server for chat completions."""
+"""Asking an OpenAI-compatible server, through the official client, which also does the retrying."""
 
-import os
+import contextlib
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from typing import Any
-from urllib.parse import SplitResult
+from urllib.parse import SplitResult, parse_qsl
 
+import httpx2
 import imagecodecs
 import msgspec
 import numpy as np
+import openai
 import pybase64
 from numpy.typing import NDArray
 
 from plumbench.adapters.chat import conversation
-from plumbench.adapters.endpoint_transport import Transport, TransportError
 from plumbench.adapters.loaders.endpoint import EndpointOptions, is_loopback, is_openai, key_for
 from plumbench.adapters.resizing import resize_before_sending
 from plumbench.contracts import Call, Declaration, Predictor
 from plumbench.errors import ModelError
 from plumbench.redaction import HIDDEN, redact
 
+MAX_RESPONSE_BYTES = 8 << 20
 FAILURES_BEFORE_GIVING_UP = 16
-_ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+_CONNECT_TIMEOUT_S = 10.0
 _SHOWN_CHARACTERS = 300
 _SHORTEST_REAL_KEY = 8  # local servers get placeholders such as "1", and hiding those would change answers
 _FAULTS_OF_ONE_REQUEST = (400, 413, 422)
@@ -57,6 +60,8 @@ class _Usage(msgspec.Struct):
 
 
 class _Completion(msgspec.Struct):
+    """The client does not check what it is sent, and would hand on a web page as a completion."""
+
     choices: list[_Choice]
     usage: _Usage | None = None
 
@@ -81,11 +86,47 @@ def _reply(body: bytes) -> dict[str, Any]:
     }
 
 
-def headers_for(address: SplitResult, key: str | None) -> dict[str, str]:
-    headers = {"Content-Type": "application/json", "Accept": "application/json"}
-    if is_openai(address):
-        headers |= {name: os.environ[setting] for name, setting in _ACCOUNT_HEADERS.items() if os.environ.get(setting)}
-    return {**headers, "Authorization": f"Bearer {key}"} if key else headers
+class _LimitedBody(httpx2.SyncByteStream):
+    """The client reads a body of any size, and its time-out is for each read, which a dripping server never meets."""
+
+    def __init__(self, stream: Any, timeout: float) -> None:
+        self._stream, self._deadline = stream, time.monotonic() + timeout
+
+    def __iter__(self) -> Iterator[bytes]:
+        size = 0
+        for chunk in self._stream:
+            if (size := size + len(chunk)) > MAX_RESPONSE_BYTES:
+                raise ValueError(f"the response is above the limit of {MAX_RESPONSE_BYTES:,} bytes")
+            if time.monotonic() > self._deadline:
+                raise httpx2.ReadTimeout("the response did not end")
+            yield chunk
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+def _client_for(address: SplitResult, key: str | None, options: EndpointOptions) -> openai.OpenAI:
+    def limit(response: httpx2.Response) -> None:
+        response.stream = _LimitedBody(response.stream, options.timeout)
+
+    # The client takes these from the environment, and would tell them to any host.
+    withheld = () if is_openai(address) else ("OpenAI-Organization", "OpenAI-Project")
+    headers: Any = {"Accept-Encoding": "identity", **dict.fromkeys(withheld, openai.Omit())}
+    return openai.OpenAI(
+        base_url=address._replace(query="").geturl(),
+        api_key=key or "none",  # without one, the client would look in the environment
+        timeout=openai.Timeout(options.timeout, connect=min(options.timeout, _CONNECT_TIMEOUT_S)),
+        max_retries=options.retries,
+        default_query=dict(parse_qsl(address.query)),
+        default_headers=headers,
+        http_client=openai.DefaultHttpxClient(
+            # Neither a redirect nor, from this machine to itself, a proxy may take pictures elsewhere.
+            follow_redirects=False,
+            trust_env=not (is_loopback(address) and address.scheme == "http"),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=options.concurrency),
+            event_hooks={"response": [limit]},
+        ),
+    )
 
 
 class EndpointPredictor(Predictor):
@@ -98,8 +139,7 @@ class EndpointPredictor(Predictor):
         self._local = is_loopback(address)
         fields = {"model": name, "temperature": options.temperature, "max_completion_tokens": options.max_new_tokens}
         self._body = {key: value for key, value in fields.items() if value is not None} | options.extra_body
-        route = address._replace(path=f"{address.path}/chat/completions")
-        self._transport = Transport(route, headers_for(address, self._key), options)
+        self._client = _client_for(address, self._key, options)
         self._lock = threading.Lock()
         self._failures_in_a_row = 0
         self._gave_up: ModelError | None = None
@@ -117,7 +157,7 @@ class EndpointPredictor(Predictor):
         return {"endpoint": redact(self._url), "concurrency": self.concurrency}
 
     def close(self) -> None:
-        self._transport.close()
+        self._client.close()
 
     def _ask(self, image_parts: Sequence[dict[str, Any]], prompt: str) -> dict[str, Any]:
         if self._gave_up:
@@ -148,21 +188,29 @@ class EndpointPredictor(Predictor):
         return {"type": "image_url", "image_url": {"url": url}}
 
     def _post(self, messages: list[dict[str, Any]]) -> bytes:
+        timeout, content = self._options.timeout, msgspec.json.encode({**self._body, "messages": messages})
         try:
-            status, body = self._transport.post(msgspec.json.encode({**self._body, "messages": messages}))
-        except TimeoutError:
-            what = f"gave no reply within {self._options.timeout:g} s"
-            raise self._failure(what, "Raise --model-option=timeout=S.") from None
-        except TransportError as error:
-            raise self._failure(f"could not be read: {self._shown(str(error))}", "Check that it is running.") from None
-        if status >= 300:
+            # As a stream, so that the client does not pay again for a reply that broke off.
+            response: Any = self._client.post(
+                "/chat/completions", content=content, cast_to=httpx2.Response, stream=True
+            )
+            with contextlib.closing(response):
+                return bytes(response.read())
+        except openai.APIStatusError as error:
+            status = error.status_code
             redirect = "Redirects are not followed: give the final address." if status < 400 else "Check the server."
             raise self._failure(
-                f"answered HTTP {status}: {self._shown(body.decode(errors='replace'))}",
+                f"answered HTTP {status}: {self._shown(str(error.body or ''))}",
                 _HINTS.get(status, redirect),
                 counts=status not in _FAULTS_OF_ONE_REQUEST,
-            )
-        return body
+            ) from None
+        except (openai.APITimeoutError, httpx2.TimeoutException):
+            raise self._failure(f"gave no reply within {timeout:g} s", "Raise --model-option=timeout=S.") from None
+        except (openai.OpenAIError, httpx2.HTTPError, ValueError) as error:
+            cause = error.__cause__ or error
+            raise self._failure(
+                f"could not be read: {type(cause).__name__}: {self._shown(str(cause))}", "Check that it is running."
+            ) from None
 
     def _failure(self, what: str, hint: str, counts: bool = True) -> ModelError:
         """A server that is down would otherwise cost every remaining sample its retries."""

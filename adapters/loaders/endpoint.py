@@ -89,7 +89,7 @@ class EndpointModel(Model):
         return f"{PREFIX}{self._name}@{redact(self._address.geturl())}"
 
     def load(self, context: LoadContext) -> Predictor:
-        for module in ("urllib3", "pybase64"):
+        for module in ("openai", "httpx2", "pybase64"):
             import_extra(module, "openai")
         from plumbench.adapters.endpoint_client import EndpointPredictor
 

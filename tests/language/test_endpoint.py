@@ -1,4 +1,3 @@
-import base64
 import os
 import socket
 import threading
@@ -11,8 +10,6 @@ import pytest
 from chat_server import Response, completion, failure, serving
 from questions import PICTURE, RIGHT, question_list
 
-from plumbench.adapters.endpoint_client import headers_for
-from plumbench.adapters.endpoint_transport import wait_before_retry
 from plumbench.adapters.loaders.endpoint import EndpointOptions, key_for
 from plumbench.errors import ModelError
 
@@ -71,7 +68,7 @@ def test_pictures_are_sent_at_the_declared_size(options, shape):
     assert server.requests[0].images[0].shape[:2] == shape
 
 
-def test_the_request_is_the_one_that_the_official_client_sends():
+def test_the_request_is_the_one_that_the_clients_typed_call_sends():
     openai = pytest.importorskip("openai")
     with serving(lambda request: completion(RIGHT)) as server:
         ask(server.url, rows=1, api_key=KEY, max_new_tokens=9)
@@ -115,22 +112,6 @@ def test_rate_limits_are_retried_a_bounded_number_of_times():
         outcome = ask(server.url, rows=1, retries=2)
     assert len(server.requests) == 3
     assert "HTTP 429" in errors(outcome)[0]
-
-
-@pytest.mark.parametrize(
-    ("attempt", "headers", "least", "most"),
-    [
-        (0, {"retry-after-ms": "20", "retry-after": "9"}, 0.02, 0.02),
-        (0, {"retry-after": "1.5"}, 1.5, 1.5),
-        (0, {"retry-after": "inf"}, 60, 60),
-        (0, {"retry-after": "nan"}, 0, 0),
-        (0, {"retry-after": "Fri, 31 Dec 1999 23:59:59 GMT"}, 0, 0),
-        (2, {"retry-after": "soon"}, 1.5, 2),
-        (19, {}, 6, 8),
-    ],
-)
-def test_the_wait_before_a_retry(attempt, headers, least, most):
-    assert least <= wait_before_retry(attempt, headers) <= most
 
 
 def test_an_endless_error_page_is_not_read_to_its_end():
@@ -253,16 +234,8 @@ def test_a_third_party_gets_the_usual_key_only_on_request(monkeypatch):
 
 
 def test_a_third_party_is_not_told_the_openai_account(monkeypatch):
-    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
-    assert headers_for(urlsplit("https://api.openai.com/v1"), KEY)["OpenAI-Organization"] == "org-1"  # only parsed
-    assert headers_for(urlsplit("https://models.invalid/v1"), None).keys() == {"Content-Type", "Accept"}
-
-
-def test_another_machine_is_reached_through_the_proxy(monkeypatch):
-    monkeypatch.setattr("plumbench.adapters.endpoint_transport.is_loopback", lambda address: False)
-    with serving(lambda request: completion(RIGHT)) as proxy, serving(lambda request: failure(400)) as server:
-        monkeypatch.setenv("http_proxy", f"me:a%40b@127.0.0.1:{proxy.server_port}")
-        monkeypatch.setenv("no_proxy", "")
-        assert ask(server.url, rows=1).result.status == "ok"
-    assert proxy.requests[0].path == f"{server.url}/chat/completions"
-    assert proxy.requests[0].headers["Proxy-Authorization"] == f"Basic {base64.b64encode(b'me:a@b').decode()}"
+    for name in ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_ADMIN_KEY"):
+        monkeypatch.setenv(name, "private-1")
+    with serving(lambda request: completion(RIGHT)) as server:
+        ask(server.url, rows=1)
+    assert "private-1" not in str(server.requests[0].headers)
