@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from plumbench.contracts import Dataset, Record, Source, decode
-from plumbench.contracts.progress import no_progress
 from plumbench.errors import DataError
 from plumbench.fixtures.files import FileRef
 from plumbench.metrics.pose import Floats, is_rigid, relative_pose
@@ -87,20 +86,20 @@ def _add_pair(capture: Capture, record: Record) -> None:
         capture.frames.update(zip(numbers, (a, b), strict=True))
 
 
-def load_poses(captures: Iterable[Capture], problems: list[str]) -> None:
+def load_poses(captures: Iterable[Capture], dataset: Dataset) -> None:
     """For the lists that choose pairs by their motion. Poses are small, and nothing else is read."""
     posed = [(c, number, frame["pose"]) for c in captures for number, frame in c.frames.items() if "pose" in frame]
     by_type: dict[type[Source], list[Source]] = {}
     for source in (pose.source for _, _, pose in posed if isinstance(pose, FileRef)):
         by_type.setdefault(type(source), []).append(source)
     for kind, sources in by_type.items():
-        kind.prepare(sources, no_progress)
+        kind.prepare(sources, dataset.progress)
     for capture, number, reference in posed:
         try:
             if np.isfinite(pose := decode(reference)).all():
                 capture.poses[number] = _rigid(pose)
         except DataError as error:
-            problems.append(f'frame {number} of "{capture.name}": {error.message}')
+            dataset.problems.append(f'frame {number} of "{capture.name}": {error.message}')
 
 
 def _rigid(pose: Floats) -> Floats:

@@ -66,7 +66,7 @@ class KeypointScorer(Scorer):
         if not self._by_gap and gap != FRAME_GAP.default:
             raise ConfigError("The standard protocol chooses pairs by their motion.", "Add --protocol=frame-gap.")
         captures = captures_of(dataset, ("rgb", "depth", "pose", "intrinsics"), labelled_by="points0")
-        load_poses([] if self._by_gap else [capture for capture in captures if not capture.listed], dataset.problems)
+        load_poses([] if self._by_gap else [capture for capture in captures if not capture.listed], dataset)
         pairs = [
             pair
             for capture in captures

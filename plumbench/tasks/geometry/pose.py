@@ -74,7 +74,7 @@ class PoseScorer(Scorer):
             for pair in capture.listed
             if not pair.numbers
         ]
-        load_poses(kept, dataset.problems)
+        load_poses(kept, dataset)
         sizes = (self.settings.options[n] for n in ("frame_gap", "intra_pairs_per_bin", "chain_count", "chain_length"))
         # In time order, so that --limit meets both types of pair, and a picture is still at hand for its next pair.
         drawn = pair_lists.paper_pairs(kept, *sizes)
