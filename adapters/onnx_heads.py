@@ -49,12 +49,11 @@ def _rows(setting: Setting, rows: Array) -> Found:
 def _yolo(setting: Setting, columns: Array) -> Found:
     rows, options = _shaped(columns, 4 + setting.classes, None).T, setting.options
     boxes, scores, labels = _corners(rows[:, :4]), rows[:, 4:].max(axis=1), rows[:, 4:].argmax(axis=1)
-    waiting, kept = np.argsort(-scores, kind="stable"), list[int]()
-    while len(waiting) and len(kept) < options.max_detections:
-        best, waiting = waiting[0], waiting[1:]
-        kept.append(best)
-        repeats = (labels[waiting] == labels[best]) & (box_iou(boxes[best], boxes[waiting])[0] > options.nms_iou)
-        waiting = waiting[~repeats]
+    waiting, kept = scores.copy(), list[int]()
+    while len(kept) < options.max_detections and waiting.max(initial=-np.inf) > options.threshold:
+        kept.append(best := int(waiting.argmax()))
+        rivals = np.flatnonzero((labels == labels[best]) & (waiting > options.threshold))
+        waiting[[best, *rivals[box_iou(boxes[best], boxes[rivals])[0] > options.nms_iou]]] = -np.inf
     return boxes[kept], scores[kept], labels[kept]
 
 

@@ -1,7 +1,9 @@
 """Running an ONNX graph for depth, segmentation or detection, one picture a call."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -11,15 +13,14 @@ from plumbench.adapters.detections import best_detections, parse_options, requir
 from plumbench.adapters.onnx_heads import HEADS, Setting
 from plumbench.adapters.onnx_inputs import OnnxOptions, Placement, Preprocessing
 from plumbench.contracts import Call, Declaration, LoadContext, Predictor
-from plumbench.errors import ConfigError, ModelError, PredictionError, import_extra, suggest
+from plumbench.errors import ConfigError, ModelError, PredictionError, suggest
 from plumbench.fixtures.class_lists import numbered_classes
 
 KINDS = ("image_depth", "semantic_segmentation", "segmentation", "detection")
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 
-def _session(path: Path, device: str) -> Any:
-    runtime = import_extra("onnxruntime", "onnx")
+def _session(runtime: ModuleType, path: Path, device: str) -> Any:
     family, _, index = device.partition(":")
     on_gpu = family in ("auto", "cuda") and _CUDA in runtime.get_available_providers()
     settings = runtime.SessionOptions()
@@ -35,6 +36,7 @@ def _session(path: Path, device: str) -> Any:
         raise ConfigError(
             f"--device={device}: onnxruntime has no such device here.", "Use cpu, or install onnxruntime-gpu for CUDA."
         )
+    session.disable_fallback()  # and would again after a failed call, under a report that says CUDA
     return session
 
 
@@ -50,8 +52,29 @@ def _output_names(session: Any, declared: str | list[str] | None, usual: Sequenc
     return names
 
 
+def _contenders(logits: NDArray[Any], place: Placement) -> list[int]:
+    """The classes that can be the best at some pixel. Enlarging blends 2x2 cells, and so stays within their range."""
+    covered = np.multiply(logits.shape[1:], place.inner) / place.canvas
+    if (covered > place.picture).any() or min(logits.shape[1:]) < 2:
+        return list(range(len(logits)))
+
+    def over_blocks(pick: np.ufunc, plane: NDArray[Any]) -> Any:
+        rows = pick(plane[1:], plane[:-1])
+        return pick(rows[:, 1:], rows[:, :-1])
+
+    assured = functools.reduce(np.maximum, (over_blocks(np.minimum, plane) for plane in logits))
+    return [number for number, plane in enumerate(logits) if (over_blocks(np.maximum, plane) >= assured).any()]
+
+
 class OnnxPredictor(Predictor):
-    def __init__(self, path: Path, declaration: Declaration, options: Mapping[str, Any], context: LoadContext) -> None:
+    def __init__(
+        self,
+        runtime: ModuleType,
+        path: Path,
+        declaration: Declaration,
+        options: Mapping[str, Any],
+        context: LoadContext,
+    ) -> None:
         self._kind, self._options = str(declaration.kind), parse_options(options, OnnxOptions)
         if self._kind not in KINDS:
             raise ModelError(f'An ONNX file cannot serve as "{self._kind}".', suggest(self._kind, KINDS))
@@ -65,7 +88,7 @@ class OnnxPredictor(Predictor):
                     "An ONNX detector must declare its head, and its class_names as a list.",
                     f"""Pass --model-option='class_names=["cat", ...]' and --model-option=head={"|".join(HEADS)}.""",
                 ) from error
-        self._session = _session(path, context.device)
+        self._session = _session(runtime, path, context.device)
         self._prepare = Preprocessing(self._session.get_inputs(), self._options)
         self._outputs = _output_names(self._session, self._options.outputs, usual)
 
@@ -74,7 +97,13 @@ class OnnxPredictor(Predictor):
 
     def _predict(self, rgb: NDArray[np.uint8]) -> Any:
         pixels, place = self._prepare(rgb)
-        outputs = self._session.run(self._outputs, {self._prepare.name: pixels})
+        try:
+            outputs = self._session.run(self._outputs, {self._prepare.name: pixels})
+        except Exception as error:
+            raise ModelError(
+                f"The graph failed on an input of shape {pixels.shape}: {error}",
+                "If it takes only some sizes, such as multiples of 14 or 32, pass --model-option='size=[H, W]'.",
+            ) from error
         if self._kind != "image_depth":  # depth may be infinite where there is no truth
             for name, output in zip(self._outputs, outputs, strict=True):
                 require_finite(name, np.isfinite(output).all())
@@ -104,7 +133,8 @@ class OnnxPredictor(Predictor):
             return place.map_back(planes[0])
         # Class by class, as the logits of 150 classes at full size would take gigabytes.
         best, classes = np.full(place.picture, -np.inf, np.float32), np.zeros(place.picture, np.int32)
-        for number, logits in enumerate(map(place.map_back, planes)):
+        for number in _contenders(planes, place):
+            logits = place.map_back(planes[number])
             classes[logits > best] = number
             np.maximum(best, logits, out=best)
         return classes

@@ -59,6 +59,11 @@ class SavedPredictions(Model):
     """The runner puts each sample's saved output in place of its inputs, so its bytes join the reuse key."""
 
     def __init__(self, spec: ModelSpec, path: Path) -> None:
+        for name in spec.options:
+            raise ModelError(
+                f'--model-option: saved predictions have no option "{name}".',
+                "Check its spelling. To give an option to one model alone, write --model='MODEL[NAME=VALUE]'.",
+            )
         self.path = path
         self._index: SavedIndex | None = None
         if (path / INDEX_FILE).is_file():

@@ -5,6 +5,7 @@ import pytest
 
 import plumbench
 from plumbench.__main__ import main
+from plumbench.fixtures.hub_files import hub_file
 
 
 @plumbench.model(revision="1")
@@ -45,3 +46,16 @@ def test_only_plumbenchs_own_files_are_removed(own_cache, capsys):
     assert [path.exists() for path in (*kept, ours)] == [True] * len(kept) + [False]
     assert main(["cache", "clear", "../runs"]) == 4
     assert 'Did you mean "runs"' in capsys.readouterr().err
+
+
+def test_files_that_came_by_xet_are_counted_and_cleared(hub, own_cache, monkeypatch, capsys):
+    def transfer(incomplete_path, **_):
+        incomplete_path.write_bytes(files["large"])
+
+    files, hub.xet = hub.publish("org/set", "a" * 40, {"large": bytes(2_000_000)}), True
+    monkeypatch.setattr("huggingface_hub.file_download.xet_get", transfer)
+    monkeypatch.setattr("huggingface_hub.file_download.is_xet_available", lambda: True)
+    assert (hub_file("org/set", "main", "large").stat().st_size, hub.downloads()) == (2_000_000, [])
+    main(["cache", "clear", "hub/org/set"])
+    assert "2.0 MB" in capsys.readouterr().out
+    assert list((own_cache / "hub").iterdir()) == []

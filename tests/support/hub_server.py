@@ -26,7 +26,7 @@ def tar_of(members):
 
 
 class Hub(ThreadingHTTPServer):
-    """`faults` maps a path, or "*", to an HTTP status, "gated" or "cut"."""
+    """`faults` maps a path, or "*", to an HTTP status, "gated" or "cut". Tars are redirected, as large files are."""
 
     daemon_threads = True
     request_queue_size = 64
@@ -35,6 +35,7 @@ class Hub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.commits, self.branches, self.faults, self.requests = {}, {}, {}, []
+        self.xet = False
 
     def publish(self, repo_id, commit, files):
         """`files` maps paths to bytes, and may be changed afterwards. The commit becomes the head of main."""
@@ -52,7 +53,8 @@ class _Handler(BaseHTTPRequestHandler):
             hub.requests.append((self.command, self.path))
             return self._reply(404)
         repo_id, revision, path = map(unquote, match.groups())
-        hub.requests.append((self.command, path))
+        if not (redirected := urlsplit(self.path).query):
+            hub.requests.append((self.command, path))
         commit, fault = hub.branches.get((repo_id, revision), revision), hub.faults.get(path, hub.faults.get("*"))
         if fault == "gated":
             return self._reply(403, {"X-Error-Code": "GatedRepo"})
@@ -64,7 +66,15 @@ class _Handler(BaseHTTPRequestHandler):
             return self._reply(404, {"X-Error-Code": "RevisionNotFound"})
         if (data := hub.commits[repo_id, commit].get(path)) is None:
             return self._reply(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit})
-        self._reply(200, {"X-Repo-Commit": commit, "ETag": f'"{hashlib.sha256(data).hexdigest()}"'}, len(data))
+        digest = hashlib.sha256(data).hexdigest()
+        headers = {"X-Repo-Commit": commit, "ETag": f'"{digest}"'}
+        if hub.xet:
+            headers |= {"X-Xet-Hash": digest, "X-Xet-Refresh-Route": f"{hub.url}/xet"}
+        if path.endswith(".tar") and not redirected:
+            linked = {"X-Linked-ETag": f'"{digest}"', "X-Linked-Size": str(len(data))}
+            signed = f"{hub.url}{self.path}?signature=1"
+            return self._reply(302, {**headers, **linked, "Location": signed})
+        self._reply(200, headers, len(data))
         if self.command == "GET":
             self.wfile.write(data[: len(data) // 2] if fault == "cut" else data)
         return None

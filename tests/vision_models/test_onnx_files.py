@@ -1,3 +1,5 @@
+import importlib.util
+import os
 from pathlib import Path
 
 import numpy as np
@@ -6,10 +8,13 @@ from harness import CHECKOUT, rgbd_folder, run, write
 
 from plumbench import ConfigError, ModelError, PredictionError
 from plumbench.adapters.catalog import recognise_model
+from plumbench.adapters.loaders import onnx as loader
+from plumbench.adapters.onnx_inputs import Placement
 from plumbench.contracts import Call, LoadContext, ModelSpec
 
 onnx = pytest.importorskip("onnx")
-pytest.importorskip("onnxruntime")
+if not importlib.util.find_spec("onnxruntime"):  # imported by the adapter alone, which turns its telemetry off first
+    pytest.skip("needs onnxruntime", allow_module_level=True)
 make_node = onnx.helper.make_node
 
 RGB = np.random.default_rng(0).integers(0, 256, (20, 40, 3), dtype=np.uint8)
@@ -152,4 +157,28 @@ def test_the_documented_settings_run_a_detector():
 def test_a_damaged_file_is_named():
     Path("model.onnx").write_bytes(b"version https://git-lfs")
     with pytest.raises(ModelError, match=r"cannot load .*model\.onnx"):
+        predict("image_depth", normalize="unit")
+
+
+def test_telemetry_is_off_before_the_runtime_is_imported(monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(loader, "import_extra", lambda *_: dict(os.environ))
+    assert loader.import_runtime() == {"ORT_DISABLE_TELEMETRY": "1"}
+
+
+@pytest.mark.parametrize(("side", "resize"), [(7, "stretch"), (12, "letterbox"), (60, "stretch")])
+def test_the_best_class_is_that_of_all_the_enlarged_logits(side, resize):
+    logits = np.random.default_rng(side).normal(size=(30, side, side)) - np.arange(30)[:, None, None] / 3
+    logits[29], logits[:29, 3::2], logits[:15, 4::2] = 1.5, 3, -9  # the last class is the best in no cell
+    logits[15:29, 3::2], logits[15:29, 4::2] = -9, 3
+    save_constant(y=logits[None])
+    place = Placement((20, 40), (80, 80), (80, 80) if resize == "stretch" else (40, 80))
+    expected = np.argmax([place.map_back(plane) for plane in np.float32(logits)], axis=0)
+    assert 29 in expected
+    assert (predict("semantic_segmentation", normalize="unit", resize=resize) == expected).all()
+
+
+def test_a_graph_that_takes_only_some_sizes_asks_for_one():
+    save_graph([make_node("SpaceToDepth", ["x"], ["y"], blocksize=14)])
+    with pytest.raises(ModelError, match=r"(?s)\(1, 3, 20, 40\).*size=\[H, W\]"):
         predict("image_depth", normalize="unit")
