@@ -53,8 +53,7 @@ class _Handler(BaseHTTPRequestHandler):
             hub.requests.append((self.command, self.path))
             return self._reply(404)
         repo_id, revision, path = map(unquote, match.groups())
-        if not (redirected := urlsplit(self.path).query):
-            hub.requests.append((self.command, path))
+        hub.requests.append((self.command, path))
         commit, fault = hub.branches.get((repo_id, revision), revision), hub.faults.get(path, hub.faults.get("*"))
         if fault == "gated":
             return self._reply(403, {"X-Error-Code": "GatedRepo"})
@@ -70,7 +69,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers = {"X-Repo-Commit": commit, "ETag": f'"{digest}"'}
         if hub.xet:
             headers |= {"X-Xet-Hash": digest, "X-Xet-Refresh-Route": f"{hub.url}/xet"}
-        if path.endswith(".tar") and not redirected:
+        if path.endswith(".tar") and not urlsplit(self.path).query:
             linked = {"X-Linked-ETag": f'"{digest}"', "X-Linked-Size": str(len(data))}
             signed = f"{hub.url}{self.path}?signature=1"
             return self._reply(302, {**headers, **linked, "Location": signed})
