@@ -5,7 +5,7 @@ and the names of its true classes. Equal scores rank in the order in which pictu
 """
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -56,27 +56,23 @@ def class_keys(names: Sequence[str]) -> Ints:
     return np.fromiter(map(_class_key, names), np.int64, len(names))
 
 
-class Pairing(NamedTuple):
-    """One picture's detections and true objects. Boxes and masks differ only in `overlaps` and the areas."""
-
-    overlaps: Floats
-    scores: Floats
-    labels: Sequence[str]
-    areas: Floats
-    true_labels: Sequence[str]
-    true_areas: Floats
-    crowd: NDArray[np.bool_]
+def statistics_of(detections: Ints, objects: Ints, true_labels: Sequence[str]) -> Statistics:
+    return [detections.tobytes(), objects.tobytes(), list(dict.fromkeys(true_labels))]
 
 
-def match(pairing: Pairing) -> tuple[Statistics, tuple[int, int, int]]:
-    """The statistics for AP, and RPX's counts of hits, detections and objects."""
-    from plumbench.metrics.kernels.matching import coco_verdicts, counts_at_half
+def ranking(scores: Floats) -> Ints:
+    return (-scores).argsort(kind="stable")
 
-    overlaps, scores, labels, areas, true_labels, true_areas, crowd = pairing
-    order, classes, true_classes = (-scores).argsort(kind="stable"), class_keys(labels), class_keys(true_labels)
-    found, true = coco_verdicts(overlaps, order, scores, classes, areas, true_classes, true_areas, crowd)
-    counts = counts_at_half(overlaps, order, classes, true_classes, crowd)
-    return [found.tobytes(), true.tobytes(), list(dict.fromkeys(true_labels))], counts
+
+def match(
+    overlaps: Floats, scores: Floats, labels: Sequence[str], areas: Floats, truth: Mapping[str, Any]
+) -> Statistics:
+    """One picture's statistics, from the overlap of each pair. `truth` has "labels", "areas" and "crowd"."""
+    from plumbench.metrics.kernels.matching import coco_verdicts
+
+    true = (class_keys(truth["labels"]), truth["areas"], truth["crowd"])
+    rows = coco_verdicts(overlaps, ranking(scores), scores, class_keys(labels), areas, *true)
+    return statistics_of(*rows, truth["labels"])
 
 
 def merge(parts: Sequence[Statistics]) -> Statistics:
@@ -114,7 +110,7 @@ def _class_scores(deletions: int, detections: tuple[Ints, Ints], objects: tuple[
         np.subtract.at(remaining, true_groups, sizes)
     else:
         groups = np.ones_like(groups)  # a group that no deletion names
-    order = (-found[:, 1].view(np.float64)).argsort(kind="stable")
+    order = ranking(found[:, 1].view(np.float64))
     hits, misses, groups = found[:, 2].take(order), found[:, 3].take(order), groups.take(order)
     return _Scores(average_precisions(hits, misses, groups, remaining), recalls(hits, groups, remaining), remaining)
 

@@ -1,23 +1,41 @@
-"""Scores of boxes: the pairing for AP, RPX's F1 keys, and grounding."""
+"""Scores of boxes: the matching for AP, RPX's F1 keys, and grounding."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from plumbench.metrics.average_precision import Pairing
-from plumbench.metrics.boxes import Boxes, box_iou
+from plumbench.metrics.average_precision import Statistics, class_keys, ranking, statistics_of
+from plumbench.metrics.boxes import Boxes, box_areas, box_iou
+from plumbench.metrics.masks import offsets_of
 
 
-def pair_boxes(found: Mapping[str, Any], truth: Mapping[str, Any]) -> Pairing:
-    """COCO sizes an object by its mask's area. Without `areas`, its box's area is used."""
-    from plumbench.metrics.kernels.matching import box_overlaps
+def match_boxes(
+    found: Sequence[Mapping[str, Any]], truths: Sequence[Mapping[str, Any]]
+) -> Iterator[tuple[Statistics, list[int]]]:
+    """For each picture: the statistics for AP, and RPX's counts of hits, detections and objects.
 
-    crowd = truth["crowd"]
-    overlaps, areas, box_areas = box_overlaps(found["boxes"], truth["boxes"], crowd)
-    return Pairing(
-        overlaps, found["scores"], found["labels"], areas, truth["labels"], truth.get("areas", box_areas), crowd
+    `found` has "boxes", "scores" and, under "classes", the `class_keys` of their labels. COCO sizes a true object by
+    its mask's area; without "areas", its box's is used.
+    """
+    from plumbench.metrics.kernels import matching
+
+    scores, true_labels = [picture["scores"] for picture in found], [truth["labels"] for truth in truths]
+    true_starts = offsets_of(true_labels)
+    detections, objects, starts, counts = matching.match_boxes(
+        offsets_of(scores),
+        np.concatenate(list(map(ranking, scores))),
+        *(np.concatenate([picture[name] for picture in found]) for name in ("boxes", "scores", "classes")),
+        true_starts,
+        np.concatenate([truth["boxes"] for truth in truths]),
+        class_keys(list(itertools.chain.from_iterable(true_labels))),
+        np.concatenate([truth["areas"] if "areas" in truth else box_areas(truth["boxes"]) for truth in truths]),
+        np.concatenate([truth["crowd"] for truth in truths]),
     )
+    own, its = (itertools.starmap(slice, itertools.pairwise(ends.tolist())) for ends in (starts, true_starts))
+    for rows, true_rows, labels, three in zip(own, its, true_labels, counts.tolist(), strict=True):
+        yield statistics_of(detections[rows], objects[true_rows], labels), three
 
 
 def pooled_f1(counts: Sequence[float]) -> dict[str, float | None]:

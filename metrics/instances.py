@@ -1,7 +1,7 @@
 """Scores of instance masks that ignore classes and the numbering of ids.
 
 PQ is that of Kirillov et al. (2019). The overlap and boundary measures are those of unseen-object segmentation
-(Xie et al., 2020).
+(Xie et al., 2019).
 """
 
 import math

@@ -27,7 +27,8 @@ class Masks(NamedTuple):
     size: Size
 
 
-def _offsets(parts: Sequence[Sized]) -> Ints:
+def offsets_of(parts: Sequence[Sized]) -> Ints:
+    """Where each part starts once all are joined, and where the last ends."""
     return np.fromiter(itertools.accumulate(map(len, parts), initial=0), np.int64, len(parts) + 1)
 
 
@@ -38,7 +39,7 @@ def _masks(runs: Ints, offsets: Ints, size: Size) -> Masks:
 
 
 def masks_of_runs(parts: Sequence[Ints], size: Size) -> Masks:
-    return _masks(np.concatenate([np.empty((0, 2), np.int64), *parts]), _offsets(parts), size)
+    return _masks(np.concatenate([np.empty((0, 2), np.int64), *parts]), offsets_of(parts), size)
 
 
 def masks_of_labels(label_image: NDArray[Any]) -> tuple[Ints, Masks]:
@@ -56,7 +57,7 @@ def masks_of_texts(texts: Sequence[str], size: Size) -> Masks:
     from plumbench.metrics.kernels.mask_runs import runs_of_text
 
     characters = np.frombuffer("".join(texts).encode("ascii", errors="replace"), np.uint8)
-    runs, offsets, damaged = runs_of_text(characters, _offsets(texts)[1:], size[0] * size[1])
+    runs, offsets, damaged = runs_of_text(characters, offsets_of(texts)[1:], size[0] * size[1])
     if damaged >= 0:
         raise ValueError(f"the run lengths of mask {damaged + 1} do not add up to {size[0]} x {size[1]} pixels")
     return _masks(runs, offsets, size)
@@ -71,7 +72,7 @@ def masks_of_polygons(objects: Sequence[Sequence[Sequence[float]]], size: Size) 
     is_odd = any(len(polygon) % 2 or len(polygon) > 2 * MOST_CORNERS for polygon in polygons)
     if is_odd or not np.abs(xy).max(initial=0) < FARTHEST_COORDINATE:
         raise ValueError(f"a polygon must be at most {MOST_CORNERS:,} pairs of x and y, in pixels")
-    return masks_of_runs(runs_of_polygons(xy, _offsets(polygons), _offsets(objects), *size), size)
+    return masks_of_runs(runs_of_polygons(xy, offsets_of(polygons), offsets_of(objects), *size), size)
 
 
 def runs_of(masks: Masks) -> list[Ints]:

@@ -36,17 +36,19 @@ def overlap(shared: float, found_area: float, true_area: float, is_crowd: bool) 
 
 
 @kernel
-def box_overlaps(found: Floats, true: Floats, crowd: Flags) -> tuple[Floats, Floats, Floats]:
-    """The overlap of each pair, and the areas of both sides."""
+def _box_overlaps(
+    found: Floats, classes: Ints, true: Floats, true_classes: Ints, crowd: Flags
+) -> tuple[Floats, Floats]:
+    """The overlap of each pair of one class, and the areas of those found."""
     found_areas, true_areas = _areas(found), _areas(true)
     overlaps = np.zeros((len(found), len(true)))
     for i in range(len(found)):
         for j in range(len(true)):
             width = min(found[i, 2], true[j, 2]) - max(found[i, 0], true[j, 0])
             height = min(found[i, 3], true[j, 3]) - max(found[i, 1], true[j, 1])
-            if width > 0 and height > 0:
+            if (classes[i] == true_classes[j]) & (width > 0) & (height > 0):
                 overlaps[i, j] = overlap(width * height, found_areas[i], true_areas[j], crowd[j])
-    return overlaps, found_areas, true_areas
+    return overlaps, found_areas
 
 
 @kernel
@@ -55,6 +57,15 @@ def _areas(boxes: Floats) -> Floats:
     for i in range(len(boxes)):
         areas[i] = max(boxes[i, 2] - boxes[i, 0], 0.0) * max(boxes[i, 3] - boxes[i, 1], 0.0)
     return areas
+
+
+@kernel
+def _reached(iou: float) -> int:
+    """The verdicts whose threshold this overlap reaches."""
+    bits = 0
+    for threshold in range(len(THRESHOLDS)):
+        bits |= (iou >= THRESHOLDS[threshold]) << threshold
+    return bits | bits << 10 | bits << 20 | bits << 30
 
 
 @kernel
@@ -79,30 +90,27 @@ def coco_verdicts(
     score_bits = scores.view(np.int64)
     kept = 0
     for i in order:
-        rank = 0
-        for earlier in kept_classes[:kept]:
-            rank += earlier == classes[i]
+        rank, own_class = 0, classes[i]
+        for earlier in range(kept):
+            rank += kept_classes[earlier] == own_class
         if rank >= MOST_DETECTIONS:
             continue
         candidates = 0
         for j in range(len(crowd)):
-            if true_classes[j] == classes[i] and overlaps[i, j] >= THRESHOLDS[0]:
-                near[candidates] = j
+            if overlaps[i, j] >= THRESHOLDS[0] and true_classes[j] == own_class:
+                place = candidates  # by falling overlap, where a tie goes to the last
+                while place and overlaps[i, near[place - 1]] <= overlaps[i, j]:
+                    near[place] = near[place - 1]
+                    place -= 1
+                near[place] = j
                 candidates += 1
         hits = matched = 0
-        for lane in range(40 if candidates else 0):
-            bit = 1 << lane
-            best, best_counts, best_overlap = -1, False, 0.0
-            for j in near[:candidates]:
-                if overlaps[i, j] >= THRESHOLDS[lane % 10] and not taken[j] & bit:
-                    counts = counted[j, 1] & bit != 0
-                    # An object that counts comes before any other. A tie goes to the last.
-                    if counts > best_counts or (counts == best_counts and overlaps[i, j] >= best_overlap):
-                        best, best_counts, best_overlap = j, counts, overlaps[i, j]
-            if best >= 0:
-                matched |= bit
-                hits |= bit * best_counts
-                taken[best] |= 0 if crowd[best] else bit
+        for turn in range(2 * candidates):  # in each verdict, an object that counts comes before any other
+            j, counts = near[turn % candidates], turn < candidates
+            won = _reached(overlaps[i, j]) & (counted[j, 1] if counts else ~counted[j, 1]) & ~taken[j] & ~matched
+            matched |= won
+            hits |= won * counts
+            taken[j] |= 0 if crowd[j] else won
         any_size = hits & _EVERY_THRESHOLD
         rows[kept, 0] = kept_classes[kept] = classes[i]
         rows[kept, 1] = score_bits[i]
@@ -113,16 +121,14 @@ def coco_verdicts(
 
 
 @kernel
-def counts_at_half(
-    overlaps: Floats, order: Ints, classes: Ints, true_classes: Ints, crowd: Flags
-) -> tuple[int, int, int]:
+def _counts_at_half(overlaps: Floats, order: Ints, crowd: Flags) -> tuple[int, int, int]:
     """RPX's matching at IoU 0.5, where a tie goes to the first: (hits, detections, objects), crowds left out."""
     taken = crowd.copy()
     hits = in_crowds = 0
     for i in order:
         best, in_crowd = -1, False
         for j in range(len(crowd)):
-            if true_classes[j] == classes[i] and overlaps[i, j] >= 0.5:
+            if overlaps[i, j] >= 0.5:
                 in_crowd |= crowd[j]
                 if not taken[j] and (best < 0 or overlaps[i, j] > overlaps[i, best]):
                     best = j
@@ -132,3 +138,43 @@ def counts_at_half(
         else:
             in_crowds += in_crowd
     return hits, len(order) - in_crowds, len(crowd) - int(crowd.sum())
+
+
+@kernel
+def match_boxes(
+    starts: Ints,
+    order: Ints,
+    boxes: Floats,
+    scores: Floats,
+    classes: Ints,
+    true_starts: Ints,
+    true_boxes: Floats,
+    true_classes: Ints,
+    true_areas: Floats,
+    crowd: Flags,
+) -> tuple[Ints, Ints, Ints, Ints]:
+    """Picture k has the rows from `starts[k]` and `true_starts[k]`, which `order` ranks from 0 for each picture.
+
+    Gives all the rows of `coco_verdicts`, where each picture's detections start in them, and each one's F1 counts.
+    """
+    rows, counted = np.empty((len(order), 4), np.int64), np.empty((len(crowd), 2), np.int64)
+    row_starts, counts = np.zeros_like(starts), np.empty((len(starts) - 1, 3), np.int64)
+    for k in range(len(counts)):
+        own, its = slice(starts[k], starts[k + 1]), slice(true_starts[k], true_starts[k + 1])
+        overlaps, areas = _box_overlaps(boxes[own], classes[own], true_boxes[its], true_classes[its], crowd[its])
+        found, true = coco_verdicts(
+            overlaps, order[own], scores[own], classes[own], areas, true_classes[its], true_areas[its], crowd[its]
+        )
+        _copy(found, rows[row_starts[k] :])
+        _copy(true, counted[its])
+        row_starts[k + 1] = row_starts[k] + len(found)
+        counts[k, 0], counts[k, 1], counts[k, 2] = _counts_at_half(overlaps, order[own], crowd[its])
+    return rows, counted, row_starts, counts
+
+
+@kernel
+def _copy(rows: Ints, into: Ints) -> None:
+    """Assigning to a slice would take numba seconds to compile."""
+    for row in range(len(rows)):
+        for column in range(rows.shape[1]):
+            into[row, column] = rows[row, column]

@@ -5,15 +5,15 @@ To write, claim and read back their rows would cost several times as much as to 
 
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
-from plumbench.contracts import Decoded, Progress, decode
+from plumbench.contracts import Decoded, Progress, Sample, Values, decode
 from plumbench.contracts.progress import no_progress
-from plumbench.errors import Excluded
 from plumbench.runner.identity import truth_digest
 from plumbench.runner.ledger import Ledger
 from plumbench.runner.machine import threads_per_worker
-from plumbench.runner.plan import Plan, Shard, Step
-from plumbench.runner.scoring import Judge, describe_error
+from plumbench.runner.plan import Plan, Shard
+from plumbench.runner.scoring import Judge, row_of_error
 from plumbench.runner.store import Row
 
 
@@ -38,18 +38,28 @@ class UnstoredLedger(Ledger):
         return self._rows[shard]
 
     def _score_shard(self, shard: Shard) -> list[Row | None]:
-        return [self._score(self.plan.steps[index]) for index in shard.steps]
+        steps = self.plan.steps[shard.steps.start : shard.steps.stop]
+        outputs, samples = [step.saved["prediction"] for step in steps if step.saved], [step.sample for step in steps]
+        judge = self._judge
+        is_whole_measure = not judge.scorer.task.geometric_coherence and not any(m.function for m in judge.metrics)
+        if not (measured := is_whole_measure and judge.scorer.measure_saved(outputs, samples)):
+            return list(map(self._score, outputs, samples))
+        return [self._row(sample, *pair) for sample, pair in zip(samples, measured, strict=True)]
 
-    def _score(self, step: Step) -> Row:
-        assert step.saved is not None
-        sample, row = step.sample, Row(step.sample.id, "scored", owner=self.owner)
+    def _score(self, output: Any, sample: Sample) -> Row:
         try:
             decoded = Decoded(sample)
-            prediction = self._judge.scorer.validate(decode(step.saved["prediction"]), decoded)
-            (row.prediction, _), row.values = self._judge.measure(prediction, decoded)
+            scored, values = self._judge.measure(self._judge.scorer.validate(decode(output), decoded), decoded)
         except Exception as error:
-            row.status = "excluded" if isinstance(error, Excluded) else "failed"
-            row.error = describe_error(error, self.plan.run.model.spec.options)
-        if row.status != "failed":
-            row.digests = (b"", truth_digest(sample)[0], None)
+            return self._signed(row_of_error(sample.id, error, self.plan.run.model.spec.options), sample)
+        return self._row(sample, scored.prediction, values)
+
+    def _row(self, sample: Sample, prediction: Any, values: Values) -> Row:
+        if not values.get("flags", True):
+            del values["flags"]
+        return self._signed(Row(sample.id, "scored", values=values, prediction=prediction), sample)
+
+    def _signed(self, row: Row, sample: Sample) -> Row:
+        row.owner = self.owner
+        row.digests = None if row.status == "failed" else (b"", truth_digest(sample)[0], None)
         return row

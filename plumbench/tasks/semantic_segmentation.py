@@ -16,6 +16,7 @@ from plumbench.contracts import (
     Option,
     Panel,
     Pool,
+    Protocol,
     Sample,
     Scorer,
     Settings,
@@ -146,7 +147,7 @@ def first_class(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 def _share(key: str, description: str, pool: Pool | None = POOL) -> Metric:
-    return Metric(key=key, unit="share", better="higher", description=description, pool=pool)
+    return Metric(key=key, unit="share", better="higher", description=description, pool=pool, defined_by_truth=True)
 
 
 _THREE_CLASSES = {"classes": [(0, "road"), (1, "car"), (2, "sky")]}
@@ -182,6 +183,7 @@ register_task(
         model_traits=("class_names",),
         baselines={"first_class": first_class},
         options=(Option("ignore_label", None, "the true label of pixels that are not scored, such as 255", type=int),),
+        protocols=(Protocol("standard", description="Pixels are counted for each class over the whole set."),),
         metrics=(
             _share("miou", "Mean over classes of the IoU of all their pixels"),
             _share("dice", "Mean over classes of the Dice score of all their pixels"),

@@ -3,61 +3,25 @@ import pytest
 from harness import run
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from object_data import pycocotools_figures, rectangle, scores_of, values, write_json
-from pycocotools import mask as coco_mask
+from object_data import pycocotools_figures, random_set, scores_of, values, write_json
 
 from plumbench import RunConfig, get_task_spec
 from plumbench.contracts.progress import no_progress
 from plumbench.fixtures.objects import true_boxes
 from plumbench.metrics import average_precision
 from plumbench.metrics.average_precision import FIGURES
-from plumbench.metrics.detection import pair_boxes
+from plumbench.metrics.detection import match_boxes
 from plumbench.runner.in_memory import score_outputs
 from plumbench.runner.matrix import plan_runs
 from plumbench.runner.plan import make_plan
 from plumbench.statistics.summary import point_scores
 
-SIDE = 200
 seeds = st.integers(0, 2**32 - 1)
 TASKS = {"bbox": "object_detection", "segm": "object_segmentation"}
 COCO_FIGURES = {
     "bbox": "504581 696973 572982 585626 519400 501398 386813 593680 595353 639811 566421 564291",
     "segm": "319545 562288 298927 387374 310183 326934 268230 415449 416839 469450 376759 381472",
 }
-
-
-def random_set(seed, kind):
-    """Coarse positions and scores, so that IoUs, scores and the borders between sizes all tie often."""
-    rng = np.random.default_rng(seed)
-
-    def box():
-        return [*map(int, rng.integers(0, 4, 2) * 8), *map(int, rng.choice([16, 24, 32, 40, 80, 96, 128], 2))]
-
-    def coded(xywh):
-        (mask,) = coco_mask.frPyObjects(rectangle(*xywh), SIDE, SIDE)
-        return {**mask, "counts": mask["counts"].decode()}
-
-    ids, annotations, results = rng.permutation(9)[:4].tolist(), [], []
-    for image in ids:
-        own = [{"image_id": image, "category_id": int(rng.integers(3)), "bbox": box()} for _ in range(rng.integers(7))]
-        for row in own:
-            crowd, area = int(rng.random() < 0.2), row["bbox"][2] * row["bbox"][3] * rng.choice([1, 0.5])
-            mask = coded(row["bbox"]) if crowd else rectangle(*row["bbox"])
-            annotations.append(
-                {**row, "id": len(annotations) + 1, "iscrowd": crowd, "area": area, "segmentation": mask}
-            )
-        flood = rng.random() < 0.1  # more than the 100 of a class that count
-        for _ in range(130 if flood else rng.integers(1, 16)):
-            xywh = own[rng.integers(len(own))]["bbox"] if own and rng.random() < 0.3 else box()
-            shape = {"bbox": xywh} if kind == "bbox" else {"segmentation": coded(xywh)}
-            category, score = 0 if flood else int(rng.integers(4)), int(rng.integers(6)) / 5
-            results.append({"image_id": image, "category_id": category, "score": score, **shape})
-    document = {
-        "images": [{"id": id_, "height": SIDE, "width": SIDE, "file_name": f"{id_}.png"} for id_ in ids],
-        "annotations": annotations,
-        "categories": [{"id": id_, "name": f"class {id_}"} for id_ in range(4)],
-    }
-    return document, [results[place] for place in rng.permutation(len(results))]
 
 
 @pytest.mark.parametrize("kind", TASKS)
@@ -103,9 +67,9 @@ def random_pictures(seed, count):
 
 @given(seed=seeds, count=st.integers(2, 9))
 def test_leaving_out_each_part_at_once_equals_doing_so_in_turn(seed, count):
-    pictures = [
-        average_precision.match(pair_boxes(*pair))[0] for pair in zip(*random_pictures(seed, 2 * count), strict=True)
-    ]
+    found, truths = random_pictures(seed, 2 * count)
+    found = [{**output, "classes": average_precision.class_keys(output["labels"])} for output in found]
+    pictures = [statistics for statistics, _ in match_boxes(found, truths)]
     parts = [average_precision.merge(pictures[2 * k : 2 * k + 2]) for k in range(count)]
     for gone, quick in enumerate(average_precision.leave_one_out(parts)):
         slow = average_precision.finish(average_precision.merge(parts[:gone] + parts[gone + 1 :]))

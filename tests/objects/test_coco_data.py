@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 from harness import run, sample_rows
-from object_data import by_colour, draw_pictures, perfect_results, small_coco, values, write_json
+from object_data import by_colour, draw_pictures, perfect_results, random_set, small_coco, values, write_json
 
-from plumbench import ConfigError, DataError
+from plumbench import ConfigError, DataError, Metric, register_metric
+from plumbench.fixtures import coco_results
 
 TASKS = ["object_detection", "object_segmentation"]
 
@@ -174,3 +175,37 @@ def test_boxes_need_no_more_of_the_file_than_pycocotools_does():
     document = {**small_coco(), "images": [{"id": 1}, {"id": 2}], "categories": [{"id": 7}, {"id": 9}]}
     assert values(score_files(document, perfect_results(document)))["map"] == pytest.approx(1)
     assert "a height and a width" in score_files(document, [], "object_segmentation").result.problems[0].message
+
+
+@pytest.mark.parametrize("note", ["", "},{", [{}, {}]])
+def test_a_file_read_in_pieces_scores_as_a_whole_and_names_its_bad_row(monkeypatch, note):
+    results = [
+        {**row, "note": note if place > 3 else ""} for place, row in enumerate(perfect_results(small_coco()) * 3)
+    ]
+    whole = values(score_files(small_coco(), results))
+    monkeypatch.setattr(coco_results, "_PIECE_BYTES", 1)
+    assert values(score_files(small_coco(), results)) == whole
+    assert whole["pooled_precision"] == 1 / 3
+    with pytest.raises(DataError, match=r"\$\[9\]\.score"):
+        score_files(small_coco(), [*results, {**results[0], "score": None}])
+
+
+def test_a_result_file_gives_the_same_rows_with_and_without_the_store():
+    document, results = random_set(3, "bbox")
+    results[0]["bbox"] = [9, 9, -5, 5]
+    quick, stored = (sample_rows(score_files(document, results, save_predictions=keep)) for keep in (False, True))
+    assert any(row["flags"] for row in quick)
+    assert quick == [{key: row[key] for key in quick[0]} for row in stored]
+
+
+def test_a_metric_that_a_user_adds_is_measured_on_a_result_file():
+    count = Metric(lambda found, truth: len(found["labels"]), key="count", unit="boxes", better="lower")
+    register_metric("object_detection", count)
+    assert values(score_files(small_coco(), perfect_results(small_coco())))["count"] == 1
+
+
+def test_lvis_is_not_scored_by_cocos_rules():
+    document = small_coco()
+    document["images"][0]["not_exhaustive_category_ids"] = [7]
+    with pytest.raises(DataError, match="LVIS"):
+        score_files(document, [])

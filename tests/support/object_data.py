@@ -15,6 +15,7 @@ from plumbench.runner.in_memory import score_outputs
 from plumbench.statistics.summary import point_scores
 
 SIZE = (40, 60)
+SIDE = 200
 
 
 def scores_of(task, predictions, truths):
@@ -73,6 +74,42 @@ def by_colour(rgb):
     }
     boxes = [[x.min(), y.min(), x.max() + 1, y.max() + 1] for y, x in map(np.nonzero, found.values())]
     return {"boxes": boxes, "masks": list(found.values()), "scores": [1.0] * len(found), "labels": list(found)}
+
+
+def random_set(seed, kind):
+    """Coarse positions and scores, so that IoUs, scores and the borders between sizes all tie often."""
+    from pycocotools import mask as coco_mask
+
+    rng = np.random.default_rng(seed)
+
+    def box():
+        return [*map(int, rng.integers(0, 4, 2) * 8), *map(int, rng.choice([16, 24, 32, 40, 80, 96, 128], 2))]
+
+    def coded(xywh):
+        (mask,) = coco_mask.frPyObjects(rectangle(*xywh), SIDE, SIDE)
+        return {**mask, "counts": mask["counts"].decode()}
+
+    ids, annotations, results = rng.permutation(9)[:4].tolist(), [], []
+    for image in ids:
+        own = [{"image_id": image, "category_id": int(rng.integers(3)), "bbox": box()} for _ in range(rng.integers(7))]
+        for row in own:
+            crowd, area = int(rng.random() < 0.2), row["bbox"][2] * row["bbox"][3] * rng.choice([1, 0.5])
+            mask = coded(row["bbox"]) if crowd else rectangle(*row["bbox"])
+            annotations.append(
+                {**row, "id": len(annotations) + 1, "iscrowd": crowd, "area": area, "segmentation": mask}
+            )
+        flood = rng.random() < 0.1  # more than the 100 of a class that count
+        for _ in range(130 if flood else rng.integers(1, 16)):
+            xywh = own[rng.integers(len(own))]["bbox"] if own and rng.random() < 0.3 else box()
+            shape = {"bbox": xywh} if kind == "bbox" else {"segmentation": coded(xywh)}
+            category, score = 0 if flood else int(rng.integers(4)), int(rng.integers(6)) / 5
+            results.append({"image_id": image, "category_id": category, "score": score, **shape})
+    document = {
+        "images": [{"id": id_, "height": SIDE, "width": SIDE, "file_name": f"{id_}.png"} for id_ in ids],
+        "annotations": annotations,
+        "categories": [{"id": id_, "name": f"class {id_}"} for id_ in range(4)],
+    }
+    return document, [results[place] for place in rng.permutation(len(results))]
 
 
 def pycocotools_figures(document, results, kind):

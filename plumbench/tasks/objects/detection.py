@@ -8,19 +8,27 @@ from typing import Any
 import numpy as np
 
 from plumbench.adapters.object_baselines import DETECTORS
-from plumbench.contracts import Dataset, Decoded, Derived, Record, Sample, Scorer, TaskSpec, Values, decode
+from plumbench.contracts import Dataset, Decoded, Derived, Record, Sample, Scorer, Settings, TaskSpec, Values, decode
 from plumbench.errors import DataError, PredictionError, suggest
-from plumbench.fixtures import coco_results
+from plumbench.fixtures.coco_json import CocoBoxes
+from plumbench.fixtures.coco_results import SavedBoxes
 from plumbench.fixtures.objects import Classes, Truth, boxes_of_mask, names_by_label
-from plumbench.metrics.average_precision import match
-from plumbench.metrics.detection import frame_f1, pair_boxes
+from plumbench.metrics.average_precision import class_keys
+from plumbench.metrics.detection import frame_f1, match_boxes
 from plumbench.tasks.objects import examples, keys, outputs
 from plumbench.tasks.objects.box_labels import FROM_MASKS, box_panels, own_boxes, protocols
+from plumbench.tasks.objects.result_files import FIRST_CATEGORY, read_results
 
 OPEN_VOCABULARY = "open_vocab_detection"
 
 
 class DetectionScorer(Scorer):
+    useful_threads = 2
+
+    def __init__(self, task: TaskSpec, settings: Settings) -> None:
+        super().__init__(task, settings)
+        self.repeats_task = OPEN_VOCABULARY if self._gives_vocabulary and task.name == "object_detection" else None
+
     @property
     def _from_masks(self) -> bool:
         return self.settings.protocol.name == FROM_MASKS
@@ -76,16 +84,32 @@ class DetectionScorer(Scorer):
         return {"boxes": boxes, "scores": scores, "labels": labels}
 
     def measure(self, prediction: Any, sample: Decoded) -> Values:
-        statistics, counts = match(pair_boxes(prediction, sample.truth))
-        flags = outputs.box_flags(prediction["boxes"])
+        (values,) = _measure_all([{**prediction, "classes": class_keys(prediction["labels"])}], [sample.truth])
         if "classes" in sample.context:
-            flags += outputs.label_flags(prediction["labels"], sample.context["classes"])
-        return {keys.AP_POOL.key: statistics, "f1_counts": list(counts), **frame_f1(counts), "flags": flags}
+            values["flags"] += outputs.label_flags(prediction["labels"], sample.context["classes"])
+        return values
+
+    def measure_saved(self, outputs: Sequence[Any], samples: Sequence[Sample]) -> Sequence[tuple[Any, Values]] | None:
+        """COCO's files need no `validate`: their readers have checked every row, and allow only the data's classes."""
+        is_coco = isinstance(outputs[0], SavedBoxes) and isinstance(samples[0].truth, CocoBoxes)
+        if not is_coco or type(self) is not DetectionScorer:  # a subclass may measure more
+            return None
+        names, class_of_place = np.array(outputs[0].names, object), class_keys(outputs[0].names)
+        predictions, found = [], []
+        for boxes, scores, places in (output.columns() for output in outputs):
+            predictions.append({"boxes": boxes, "scores": scores, "labels": names.take(places)})
+            found.append({"boxes": boxes, "scores": scores, "classes": class_of_place.take(places)})
+        return list(zip(predictions, _measure_all(found, [sample.truth.load() for sample in samples]), strict=True))
 
     def read_predictions(self, path: Path, samples: Sequence[Sample]) -> Mapping[str, Any] | None:
-        if not samples or not coco_results.is_result_file(path):
-            return None
-        return coco_results.read_boxes(path, [sample.id for sample in samples], samples[0].context["classes"])
+        return read_results(path, samples, False, self.settings.options[FIRST_CATEGORY.name])
+
+
+def _measure_all(found: Sequence[Mapping[str, Any]], truths: Sequence[Truth]) -> list[Values]:
+    return [
+        {keys.AP_POOL.key: ap, "f1_counts": counts, **frame_f1(counts), "flags": outputs.box_flags(picture["boxes"])}
+        for picture, (ap, counts) in zip(found, match_boxes(found, truths), strict=True)
+    ]
 
 
 def _names(record: Record) -> Any:
@@ -112,6 +136,7 @@ OBJECT_DETECTION = TaskSpec(
     protocols=protocols(
         "boxes", "The tight box of each object of the mask, labelled with its class, or else its name."
     ),
+    options=(FIRST_CATEGORY,),
     metrics=keys.DETECTION,
     rank_by="f1",
     scorer=DetectionScorer,

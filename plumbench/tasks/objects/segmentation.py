@@ -12,6 +12,7 @@ from plumbench.contracts import (
     Decoded,
     Option,
     Panel,
+    Protocol,
     Sample,
     Scored,
     Scorer,
@@ -20,10 +21,10 @@ from plumbench.contracts import (
     Values,
     reduced,
 )
-from plumbench.fixtures import coco_results
+from plumbench.fixtures.coco_results import ONE_CLASS
 from plumbench.fixtures.files import MaskFile
 from plumbench.fixtures.objects import Classes
-from plumbench.metrics.average_precision import Pairing, match
+from plumbench.metrics.average_precision import match
 from plumbench.metrics.coherence import geometric_coherence
 from plumbench.metrics.instances import instance_measures, mask_overlaps, miou_by_value
 from plumbench.metrics.masks import label_image_of, masks_of_labels, shared_pixels, texts_of
@@ -31,8 +32,8 @@ from plumbench.metrics.stability import mask_stability
 from plumbench.tasks.drawing import picture_of
 from plumbench.tasks.objects import examples, keys, outputs
 from plumbench.tasks.objects.mask_outputs import as_prediction, painted, separate_masks
+from plumbench.tasks.objects.result_files import FIRST_CATEGORY, read_results
 
-_ONE_CLASS = "object"
 _NO_LABELS = (
     "The masks have no labels, so they earn no AP by class. To score them as one class: --set=mask_classes=ignore"
 )
@@ -74,14 +75,14 @@ class SegmentationScorer(Scorer):
             flat_ids, flat = masks_of_labels(prediction["label_image"]) if "masks" in prediction else (ids, found)
             values["miou"] = miou_by_value(flat_ids, flat, true_ids, true)
         true, crowd = truth["masks"], truth["crowd"]
-        labels, true_labels = [_ONE_CLASS] * len(scores), [_ONE_CLASS] * len(crowd)
+        labels, true_labels = [ONE_CLASS] * len(scores), [ONE_CLASS] * len(crowd)
         if "classes" in sample.context:
             labels, true_labels = prediction.get("labels", [""] * len(scores)), truth["labels"]
             unlabelled = "labels" not in prediction and len(scores)
             values["flags"] += [_NO_LABELS] if unlabelled else outputs.label_flags(labels, sample.context["classes"])
         shared = shared_pixels(found, true)
         overlaps = mask_overlaps(shared, found, true, crowd)
-        statistics, _ = match(Pairing(overlaps, scores, labels, found.areas, true_labels, truth["areas"], crowd))
+        statistics = match(overlaps, scores, labels, found.areas, {**truth, "labels": true_labels})
         return {**values, keys.AP_POOL.key: statistics, **instance_measures(found, true, crowd, shared, overlaps)}
 
     def draw(self, prediction: Any, sample: Decoded) -> Sequence[Panel]:
@@ -95,9 +96,7 @@ class SegmentationScorer(Scorer):
         return MaskFile(source)
 
     def read_predictions(self, path: Path, samples: Sequence[Sample]) -> Mapping[str, Any] | None:
-        if not samples or not coco_results.is_result_file(path):
-            return None
-        return coco_results.read_masks(path, [sample.id for sample in samples], samples[0].context.get("classes"))
+        return read_results(path, samples, True, self.settings.options[FIRST_CATEGORY.name])
 
 
 def _perfect(truth: Any) -> Any:
@@ -130,7 +129,11 @@ OBJECT_SEGMENTATION = TaskSpec(
     data_hint="Give rgb/ and masks/ folders, a manifest with mask, or COCO JSON or a YOLO folder with outlines.",
     model_kinds=("segmentation",),
     baselines=SEGMENTERS,
-    options=(Option("mask_classes", "match", "whether mask AP heeds the data's classes", choices=("match", "ignore")),),
+    options=(
+        Option("mask_classes", "match", "whether mask AP heeds the data's classes", choices=("match", "ignore")),
+        FIRST_CATEGORY,
+    ),
+    protocols=(Protocol("standard", description="Masks are matched to objects, whatever their numbers."),),
     metrics=keys.SEGMENTATION,
     scorer=SegmentationScorer,
     perfect_output=_perfect,

@@ -1,5 +1,6 @@
 """The protocols and metrics of tracking."""
 
+import functools
 from typing import Any
 
 from plumbench.contracts import Metric, Pool, Protocol
@@ -38,12 +39,13 @@ _SHARES: list[tuple[str, str, Pool | None]] = [
     ("identity_mask_accuracy_at_0_5", "Share of those IoUs that reach 0.5", PHRASE_POOL),
 ]
 _ERRORS = {"idsw": "Identity switches", "fp": "False boxes", "fn": "Missed boxes"}
+_metric = functools.partial(Metric, defined_by_truth=True)
 _shares = [
-    Metric(key=key, unit="ratio" if "mota" in key else "share", better="higher", description=text, pool=pool)
+    _metric(key=key, unit="ratio" if "mota" in key else "share", better="higher", description=text, pool=pool)
     for key, text, pool in _SHARES
 ]
 METRICS = (
     *(metric for metric in _shares if not metric.pool),
-    *(Metric(key=key, unit="per clip", better="lower", description=text) for key, text in _ERRORS.items()),
+    *(_metric(key=key, unit="per clip", better="lower", description=text) for key, text in _ERRORS.items()),
     *(metric for metric in _shares if metric.pool),
 )
