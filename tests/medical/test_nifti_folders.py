@@ -13,7 +13,7 @@ from scans import SPACING, block, listed, picture_of, save_scan, scan_folder
 
 from plumbench import ConfigError, DataError, get_task_spec
 from plumbench.contracts import DataSpec, Decoded, decode
-from plumbench.fixtures.medical import volumes
+from plumbench.fixtures.medical import volume_cache
 from plumbench.fixtures.medical.phantoms import PHANTOMS
 from plumbench.fixtures.medical.rows import TASK_TYPES
 from plumbench.runner.in_memory import expected_values, score_example
@@ -187,8 +187,8 @@ def test_a_cut_off_scan_fails_its_samples():
 
 
 def test_a_changed_scan_is_read_again_and_an_unchanged_one_once(monkeypatch):
-    decoded, decode_volume = [], volumes.decode_volume
-    monkeypatch.setattr(volumes, "decode_volume", lambda *given: decoded.append(1) or decode_volume(*given))
+    decoded, decode_volume = [], volume_cache.decode_volume
+    monkeypatch.setattr(volume_cache, "decode_volume", lambda *given: decoded.append(1) or decode_volume(*given))
     shifted = np.roll(block(), 7, axis=0)
     assert run("BoxCoordinate", data=scan_folder(cases="a", mask=shifted), model="brightest")[0].counts.scored == 2
     assert len(decoded) == 1
