@@ -1,5 +1,6 @@
 """Running a transformers image-text checkpoint: its own chat template, in batches, decoded greedily."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from plumbench.adapters.loaders.pretrained import Checkpoint
 from plumbench.adapters.torch_module import TorchPredictor
 from plumbench.contracts import Call, LoadContext
 from plumbench.errors import ModelError
+
+_PART_OF_AN_ANSWER = re.compile(r"</?answer>|<loc\d{4}>")
 
 
 def apply_options(image_processor: Any, options: CheckpointOptions) -> None:
@@ -45,6 +48,9 @@ class LanguageCheckpointPredictor(TorchPredictor):
         self.overlaps = False  # generating waits for the device at every token
         ends = self.torch_module.generation_config.eos_token_id
         self._ends = {*(ends if isinstance(ends, list) else [ends]), self._processor.tokenizer.eos_token_id} - {None}
+        # Fine-tuning often makes answer tags special tokens, which `skip_special_tokens` would drop.
+        added = self._processor.tokenizer.added_tokens_decoder
+        self._controls = {id_ for id_, x in added.items() if x.special and not _PART_OF_AN_ANSWER.fullmatch(x.content)}
 
     def forward(self, calls: Sequence[Call]) -> Sequence[Any]:
         prepared = self._processor.apply_chat_template(
@@ -76,7 +82,7 @@ class LanguageCheckpointPredictor(TorchPredictor):
     def _reply(self, tokens: list[int], prompt_length: int) -> dict[str, Any]:
         end = next((place for place, token in enumerate(tokens) if token in self._ends), None)
         return {
-            "text": self._processor.tokenizer.decode(tokens[:end], skip_special_tokens=True),
+            "text": self._processor.tokenizer.decode([token for token in tokens[:end] if token not in self._controls]),
             "truncated": end is None,
             "input_tokens": prompt_length,
             "output_tokens": len(tokens) if end is None else end + 1,

@@ -4,22 +4,26 @@ The model gets `{"images": [(H, W, 3) uint8, ...], "prompt": str}`. It returns t
 """
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
+import xxhash
 
 from plumbench.adapters.resizing import Resize, SeenSize, resize_of
 from plumbench.contracts import Decoded, Metric, Panel, Pool, Scorer, Values
-from plumbench.errors import PredictionError
+from plumbench.errors import ConfigError, PredictionError
 
 __all__ = [
     "COMPLETE_REPLY_RATE", "MAX_REPLY_CHARACTERS", "MODEL_KINDS", "MODEL_TRAITS", "UNREADABLE", "LanguageScorer",
-    "Reply", "Resize", "SeenSize", "read_reply", "reply_panel", "reply_values", "resize_of",
+    "Reply", "Resize", "SeenSize", "prompt_label", "read_prompt", "read_reply", "reply_panel", "reply_values",
+    "resize_of",
 ]  # fmt: skip
 
 MODEL_KINDS = ("language",)
 MODEL_TRAITS = ("resize",)
 MAX_REPLY_CHARACTERS = 200_000
+MAX_PROMPT_CHARACTERS = 100_000
 UNREADABLE = "The reply held no readable answer, and counts as wrong."
 """The flag that a task adds when its parser finds nothing."""
 _TRUNCATED = "The reply was cut off at the token limit. Raise it with --model-option=max_new_tokens=N."
@@ -35,6 +39,23 @@ class Reply(msgspec.Struct, forbid_unknown_fields=True):
     refused: bool = False
     input_tokens: _Count | None = None
     output_tokens: _Count | None = None
+
+
+def read_prompt(path: str) -> str:
+    """The text of a user's prompt file, whatever its line ends."""
+    try:
+        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_PROMPT_CHARACTERS + 1)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f'Cannot read the prompt "{path}": {error}.', "Name a UTF-8 text file.") from error
+    if len(text) > MAX_PROMPT_CHARACTERS:
+        raise ConfigError(f'The prompt "{path}" is above the limit of {MAX_PROMPT_CHARACTERS:,} characters.', "Cut it.")
+    return text.strip()
+
+
+def prompt_label(path: str) -> str:
+    """What the protocol's name says of a prompt file."""
+    return xxhash.xxh3_64_hexdigest(read_prompt(path).encode())[:8]
 
 
 def read_reply(output: Any) -> dict[str, Any]:

@@ -222,7 +222,7 @@ def test_rows_of_a_hub_dataset():
         ("metric_list: [{metric: MAE, aggregation: aggregate_results_MRE}]", "cannot aggregate"),
         ("dataset_path: ../scans/absent", "does not exist"),
         ("dataset_path: YongchengYAO/MedVision", "Name it with --data"),
-        ("metadata: " + "[" * 20_000, "nested too deeply"),
+        ("metadata: " + "[" * 20_000, "nested over 32 levels deep"),
         ("metadata: !!python/name:os.getcwd", "could not determine a constructor"),
     ],
     ids=lambda text: text[:24],

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,13 +23,21 @@ _REPORTED = {
     LANDMARKS: (_RATES[0], "SuccessRate", "MAE", "angle_MAE", "MRE", "nMAE", *_RATES[1:]),
     AREA: (_RATES[0], "SuccessRate", "MAE", "MRE", *_RATES[1:]),
 }
-_DESCRIPTIONS = {
-    "SuccessRate": "Share of replies with a readable answer",
+_ERRORS = {
     "avgMAE": "Mean absolute error, over readable answers",
     "angle_MAE": "Mean absolute error of angles, over readable answers",
     "avgMRE": "Mean relative error, over readable answers",
     "avgNMAE": "Absolute error as a share of the slice's diagonal, over readable answers",
 }
+_SHARES = {
+    "SuccessRate": "Share of replies with a readable answer",
+    "IoU": "Overlap of the two boxes, over their union; 0 if unreadable",
+    "F1": "Twice the overlap, over the sum of the two boxes' areas; 0 if unreadable",
+    "Precision": "Share of the answer's box that lies in the true box; 0 if unreadable",
+    "Recall": "Share of the true box that the answer covers; 0 if unreadable",
+    "Acc@IoU[0.50:0.95]": "Share of all samples with IoU of at least t, averaged over t = 0.50, 0.55, ..., 0.95",
+}
+_LIMITED = {"MRE": "a relative error", "MAE": "an absolute error", "Acc@IoU": "IoU"}
 _CARRIERS = ("MAE<1.0", "MRE<1.0")
 """The one pooled metric of a task. Its pool also gives the report its tables by group."""
 
@@ -69,10 +78,17 @@ def _leave_one_out(key: str, parts: Sequence[Any]) -> list[dict[str, float | Non
     return [{key: (hits - own) / (total - size) if total > size else None} for own, size in counts]
 
 
+def _description(key: str) -> str:
+    if not (rate := re.fullmatch(r"(.+)(<|>=?)(.+)", key)):
+        return (_ERRORS | _SHARES)[key]
+    bound = "below" if rate[2] == "<" else "of at least"
+    return f"Share of all samples with {_LIMITED.get(rate[1], rate[1])} {bound} {rate[3]}"
+
+
 @functools.cache
 def metric_for(task_type: str, key: str, published: bool = False, only: str | None = None) -> Metric:
     own = figure_key(key)
-    is_error = own in _DESCRIPTIONS and own != "SuccessRate"
+    is_error = own in _ERRORS
     unit = "degrees" if only == "angle" else _UNITS[task_type]
     if published and task_type == LANDMARKS and not only:
         unit = "mm or degrees"
@@ -85,7 +101,8 @@ def metric_for(task_type: str, key: str, published: bool = False, only: str | No
         key=key,
         unit={"avgMAE": unit, "angle_MAE": "degrees"}.get(own, "ratio" if is_error else "share"),
         better="lower" if is_error else "higher",
-        description=_DESCRIPTIONS.get(own, "Over all samples; an unreadable reply scores 0"),
+        description=_description(own),
+        defined_by_truth=not is_error,
         pool=pool,
     )
 

@@ -2,23 +2,25 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 import xxhash
 
-from plumbench.contracts import LocalFile, Option
+from plumbench.contracts import Option
 from plumbench.errors import ConfigError
+from plumbench.fixtures.medical.names import read_names
 from plumbench.fixtures.medical.rows import BOX, LANDMARKS
 from plumbench.fixtures.medical.volumes import PLANES
+from plumbench.tasks.language import prompt_label
 from plumbench.tasks.medical.questions import Variant
 
 _LONGEST_SIDE = 4096
 
 
-def _content_label(path: str) -> str:
-    return xxhash.xxh3_64_hexdigest(LocalFile(Path(path).expanduser()).read())[:8]
+def _names_label(path: str) -> str:
+    """Of what the file says, however it is laid out."""
+    return xxhash.xxh3_64_hexdigest(msgspec.json.encode(read_names(path), order="sorted"))[:8]
 
 
 def options_for(task_type: str, variant: Variant) -> tuple[Option, ...]:
@@ -30,8 +32,8 @@ def options_for(task_type: str, variant: Variant) -> tuple[Option, ...]:
             "overlay", variant.overlay, "draw the truth on the scan, or on black", choices=("none", "truth", "only")
         ),
         Option("reshape", None, "resample each slice to WIDTHxHEIGHT pixels"),
-        Option("prompt_file", None, "a text file with a prompt of your own", label=_content_label),
-        Option("names", None, "a dataset.json with the label names and the modality", label=_content_label),
+        Option("prompt_file", None, "a text file with a prompt of your own", label=prompt_label),
+        Option("names", None, "a dataset.json with the label names and the modality", label=_names_label),
         Option("plan_version", None, "the newest version of MedVision's plans to use"),
     ]
     if task_type != BOX:

@@ -1,12 +1,10 @@
 """The words of the questions. Any change to them needs a new `VERSION`, which is the protocols' version."""
 
 import string
-from pathlib import Path
 
 from plumbench.errors import ConfigError, suggest
-from plumbench.fixtures.files import reading
 from plumbench.fixtures.medical.volumes import PLANES
-from plumbench.tasks.language import Resize
+from plumbench.tasks.language import Resize, read_prompt
 from plumbench.tasks.medical.questions import Question
 
 VERSION = 1
@@ -57,8 +55,7 @@ _STEPS = {
 
 
 def read_template(path: str) -> string.Template:
-    with reading(path):
-        template = string.Template(Path(path).expanduser().read_text(encoding="utf-8-sig"))
+    template = string.Template(read_prompt(path))
     if not template.is_valid() or not template.get_identifiers():
         raise ConfigError(f'"{path}" has a stray $, or no field.', f"Use ${', $'.join(FIELDS)}; write $$ for a dollar.")
     for name in set(template.get_identifiers()) - set(FIELDS):
@@ -71,7 +68,9 @@ def _subject(question: Question) -> str:
     if question.variant.overlay == "only" or not (row.label_name or row.point_names):
         if question.variant.overlay != "none":
             return _UNNAMED.get(kind, "the marked shape")
-        return f"the {kind} {question.structure}" if kind in _UNNAMED else f"the structure with label {row.label}"
+        if kind in _UNNAMED:
+            return f"the {kind} {question.structure}"
+        return "the lesion" if kind == "size" else f"the structure with label {row.label}"
     if kind not in _UNNAMED:
         return f"the {(row.label_name or '').replace('_', ' ')}"
     points = row.point_names or []

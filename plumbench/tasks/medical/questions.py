@@ -155,7 +155,9 @@ class Question:
 
     def tags(self) -> dict[str, str]:
         row = self.row
-        case = row.case or scan_stem(row.scan or "")
+        case = scan_stem(row.scan or "") if row.case in (None, "") else str(row.case)
         scene = f"{row.dataset_name}/{case}" if row.dataset_name else case
         tags = {"scene": scene, "structure": self.structure, "plane": PLANES[row.slice_dim]}
+        if self.kind in ("distance", "angle"):
+            tags["kind"] = self.kind
         return {**tags, "modality": row.image_modality} if row.image_modality else tags

@@ -20,7 +20,10 @@ from plumbench.tasks.medical.panels import measurement_panels
 from plumbench.tasks.medical.prompts import STANDARD, read_template, write_prompt
 from plumbench.tasks.medical.questions import Question, Variant
 
-_UNNAMED = 'The data does not name its structure, so the prompt cannot. Add a dataset.json with "labels".'
+_UNNAMED = (
+    'The prompt cannot name the structure. Write {"labels": {"1": "NAME"}} in a dataset.json '
+    "beside the scans, or in a file for --set=names=FILE."
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
-
-import xxhash
 
 from plumbench.contracts import Option
 from plumbench.errors import ConfigError
 from plumbench.fixtures.vqa_rows import Question
+from plumbench.tasks.language import prompt_label, read_prompt
 
-MAX_TEMPLATE_CHARACTERS = 100_000
 _YES_NO = "{question}\nReply with one word in lower case: yes or no."
 _FIND = (
     "{question}\n"
@@ -35,26 +32,14 @@ ANSWER_FORMATS = tuple(_BOX_TEMPLATES)
 
 
 def _read_template(path: str) -> str:
-    try:
-        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
-            template = file.read(MAX_TEMPLATE_CHARACTERS + 1)
-    except (OSError, ValueError) as error:
-        raise ConfigError(f'Cannot read the prompt "{path}": {error}.', "Name a UTF-8 text file.") from error
-    if len(template) > MAX_TEMPLATE_CHARACTERS or not re.search(r"\{(question|phrase)\}", template):
-        raise ConfigError(
-            f'The prompt "{path}" is not a template.',
-            f"Put {{question}} where the question goes, and keep it under {MAX_TEMPLATE_CHARACTERS:,} characters.",
-        )
-    return template.strip()
-
-
-def _digest(path: str) -> str:
-    return xxhash.xxh3_64_hexdigest(_read_template(path).encode())[:8]
+    if not re.search(r"\{(question|phrase)\}", template := read_prompt(path)):
+        raise ConfigError(f'The prompt "{path}" is not a template.', "Put {question} where the question goes.")
+    return template
 
 
 OPTIONS = (
-    Option("box_prompt", None, "a text file with your own prompt for box questions", label=_digest),
-    Option("yes_no_prompt", None, "a text file with your own prompt for yes/no questions", label=_digest),
+    Option("box_prompt", None, "a text file with your own prompt for box questions", label=prompt_label),
+    Option("yes_no_prompt", None, "a text file with your own prompt for yes/no questions", label=prompt_label),
 )
 
 

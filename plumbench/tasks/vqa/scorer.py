@@ -7,7 +7,7 @@ from typing import Any
 
 from plumbench.contracts import Dataset, Decoded, Metric, Panel, Sample, Settings, TaskSpec, Values, cell_of, reduced
 from plumbench.errors import ConfigError, DataError, suggest
-from plumbench.fixtures.vqa_lists import json_lines
+from plumbench.fixtures.json_lines import json_lines
 from plumbench.fixtures.vqa_rows import IN_CONTEXT
 from plumbench.metrics.vqa import box_values, sums_of_row, yes_no_values
 from plumbench.metrics.vqa_answers import Parsed, parse_box, parse_yes_no
@@ -88,8 +88,8 @@ class QuestionScorer(LanguageScorer):
             if not isinstance(row, dict) or not {"sample_id", "raw_output"} <= row.keys():
                 if not outputs:
                     return None
-                raise DataError(f'"{where}" lacks "sample_id" or "raw_output".', "Repair or remove the line.")
+                raise DataError(f'{where} lacks "sample_id" or "raw_output".', "Repair or remove the line.")
             if (id_ := str(row["sample_id"])) in outputs:
-                raise DataError(f'"{where}": the id "{id_}" is repeated.', "Give one line for each question.")
+                raise DataError(f'{where}: the id "{id_}" is repeated.', "Give one line for each question.")
             outputs[id_] = None if row.get("inference_error") else row["raw_output"]
         return outputs or None

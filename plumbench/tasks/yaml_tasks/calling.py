@@ -85,6 +85,10 @@ class LoadedHooks:
     def __init__(self, task: Definition, settings: Settings) -> None:
         self._task = task
         self._functions = {key: hook.load() for key, hook in task.hooks.items()}
+        self._takes_settings = {
+            key: len(inspect.signature(self._functions[key]).parameters) == 2
+            for key in ("doc_to_visual", "doc_to_text")
+        }
         for listed in task.metrics:
             listed.aggregation.load()
         self.kwargs = _hook_settings(task, settings)
@@ -102,7 +106,7 @@ class LoadedHooks:
     def call(self, key: str, doc: Doc, *arguments: Any, then: Callable[[Any], Any] = lambda value: value) -> Any:
         function, plain = self._functions[key], PlainDoc(doc).load()
         try:
-            if key in ("doc_to_visual", "doc_to_text") and len(inspect.signature(function).parameters) == 2:
+            if self._takes_settings.get(key):
                 arguments = (copy.deepcopy(self.kwargs),)
             with _one_at_a_time:
                 return then(function(plain, *arguments))
@@ -118,8 +122,14 @@ class LoadedHooks:
 
         return str(self.call("doc_to_text", doc, then=checked))
 
-    def images(self, doc: Doc, stated_shape: tuple[int, int] | None = None) -> Ref:
+    def images(self, doc: Doc, stated_shape: tuple[int, int] | None = None) -> Ref | list[Ref]:
         """`stated_shape` is the size that a built-in prompt tells the model."""
+
+        if (hook := self._task.hooks["doc_to_visual"]).declared:
+            try:
+                return [hook.declared.picture(doc)]
+            except ValueError as error:
+                raise DataError(f"{hook.where}: {error}") from error
 
         def checked(pictures: Any) -> list[NDArray[np.uint8]]:
             arrays = list(map(_as_rgb, pictures if isinstance(pictures, list | tuple) else [pictures]))

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from plumbench.errors import ConfigError
+from plumbench.tasks.yaml_tasks.fields import EXACT_MATCH, ExactMatch
 from plumbench.tasks.yaml_tasks.files import HOOK_KEYS, Merged, Setting
 from plumbench.tasks.yaml_tasks.functions import Hook, Resolver
 
@@ -107,6 +108,9 @@ class Definer:
         for key in ("task", "metric_list"):
             if not values[key]:
                 raise ConfigError(f'"{file}" has no {key}, or an empty one.', _HINTS[key])
+        if "process_results" not in merged and [listed.key for listed in values["metric_list"]] == [EXACT_MATCH]:
+            scoring = ExactMatch(values["doc_to_target"].load)
+            values["process_results"] = Hook(EXACT_MATCH, f'"{file}", metric_list', declared=scoring)
         options, split = values["dataset_kwargs"] or DatasetOptions(), values["test_split"] or "test"
         files = options.data_files
         if isinstance(files, dict) and not (files := files.get(split)):

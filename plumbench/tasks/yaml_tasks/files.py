@@ -1,6 +1,8 @@
 """Finding task files, reading them, and merging their includes."""
 
+import itertools
 import os
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,7 +11,8 @@ import yaml
 from plumbench.errors import ConfigError, suggest
 
 MAX_FILE_BYTES = 2**18
-MAX_INCLUDE_DEPTH = 32
+MAX_INCLUDE_DEPTH = MAX_NESTING = 32
+MAX_VALUES = 100_000
 HOOK_KEYS = ("doc_to_visual", "doc_to_text", "doc_to_target", "process_results")
 KEYS = frozenset((
     "include", "task", "tag", "dataset_path", "dataset_name", "dataset_kwargs", "test_split", "fewshot_split",
@@ -47,15 +50,34 @@ _QUICK_LOADER = _with_function_tag(getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _LOADER = _with_function_tag(yaml.SafeLoader)
 
 
+def _check_tree(root: yaml.Node) -> None:
+    """With aliases written out, as a hook or an error message would meet them. PyYAML lets a repeated key win."""
+    level, count = [root], 0
+    for _ in range(MAX_NESTING + 1):
+        below: list[yaml.Node] = []
+        for node in level:
+            if isinstance(node, yaml.MappingNode):
+                keys = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
+                for key in (key for key, times in keys.items() if times > 1):
+                    raise ValueError(f'the key "{key}" is there twice')
+                below += itertools.chain.from_iterable(node.value)
+            elif isinstance(node, yaml.SequenceNode):
+                below += node.value
+            if count + len(below) > MAX_VALUES:
+                raise ValueError(f"with its aliases written out, it is above the limit of {MAX_VALUES:,} values")
+        if not below:
+            return
+        level, count = below, count + len(below)
+    raise RecursionError
+
+
 def _parse(data: bytes) -> Any:
     if len(data) > MAX_FILE_BYTES:
         raise ValueError(f"it is larger than the limit of {MAX_FILE_BYTES >> 10} KiB")
     loader = (_QUICK_LOADER if len(data) <= _MOST_BYTES_FOR_C else _LOADER)(data)
     if not isinstance(node := loader.get_single_node(), yaml.MappingNode):
         return None
-    keys = [key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
-    if len(set(keys)) < len(keys):
-        raise ValueError(f'the key "{max(keys, key=keys.count)}" is there twice')
+    _check_tree(node)
     if all(part.tag == _TEXT for pair in node.value for part in pair):  # most files; PyYAML's constructor is slow
         return {key.value: value.value for key, value in node.value}
     return loader.construct_document(node)
@@ -83,10 +105,10 @@ class Reader:
                 with open(file, "rb", buffering=0) as stream:
                     data = stream.read(MAX_FILE_BYTES + 1)
                 self._parsed[file] = _parse(data) or {}
-            except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
-                if not required and b"task" not in data:
+            except Exception as error:  # PyYAML's constructors raise any class, as for "!!bool x"
+                if not required and b"task" not in data.replace(b"\0", b""):
                     return {}  # some other program's file
-                cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+                cause = f"it is nested over {MAX_NESTING} levels deep" if isinstance(error, RecursionError) else error
                 raise ConfigError(f'Cannot read "{file}": {cause}', "Mend it, and save it as UTF-8 YAML.") from error
         return self._parsed[file]
 

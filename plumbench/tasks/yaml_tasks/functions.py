@@ -14,6 +14,7 @@ from plumbench.code_digest import file_and_neighbours_digest
 from plumbench.discovery import import_file
 from plumbench.errors import ConfigError, suggest
 from plumbench.tasks.medical import hooks
+from plumbench.tasks.yaml_tasks.fields import FIELD_KEYS, Field
 from plumbench.tasks.yaml_tasks.files import Function
 
 _MEDVISION_MODULES = ("lmms_eval.tasks.medvision", "medvision_ds", "medvision_bm")
@@ -34,11 +35,12 @@ def _module(file: str, _digest: str) -> ModuleType:
 
 @dataclass(frozen=True)
 class Hook:
-    """One of: `built_in`; `name` in the user's `module` file; or a `problem`, raised only when its task is used."""
+    """`built_in`, `declared` in the YAML itself, `name` in the user's `module`, or a `problem` that its use raises."""
 
     name: str
     where: str
     built_in: Any = None
+    declared: Any = None
     module: str = ""
     digest: str = ""
     problem: tuple[str, str] | None = None
@@ -46,8 +48,8 @@ class Hook:
     def load(self) -> Any:
         if self.problem:
             raise ConfigError(f"{self.where}: {self.problem[0]}", self.problem[1])
-        if self.built_in:
-            return self.built_in
+        if self.built_in or self.declared:
+            return self.built_in or self.declared
         try:
             with _importing:
                 module = _module(self.module, self.digest)
@@ -103,7 +105,10 @@ class Resolver:
     def hook(self, key: str, value: Any, file: str) -> Hook:
         where = f'"{file}", {key}'
         if not isinstance(value, Function | str):
-            return Hook("", where, problem=("no hook is named.", f"Write {key}: !function utils.NAME"))
+            other = ", or a field's name" if key in FIELD_KEYS else ", or list only the metric exact_match"
+            return Hook("", where, problem=("no hook is named.", f"Write {key}: !function utils.NAME{other}."))
+        if isinstance(value, str) and key in FIELD_KEYS and not value.startswith("doc_to_"):
+            return Hook(value, where, declared=Field(value))
         stem, _, name = value.name.rpartition(".") if isinstance(value, Function) else ("", "", value)
         module = os.path.join(os.path.dirname(file), f"{stem}.py")
         if stem and self._exists(module):

@@ -17,6 +17,7 @@ from plumbench.tasks.language import UNREADABLE, LanguageScorer, reply_panel
 from plumbench.tasks.medical.keys import join_lists
 from plumbench.tasks.yaml_tasks.calling import LoadedHooks, PlainDoc
 from plumbench.tasks.yaml_tasks.definition import Definition, Listed
+from plumbench.tasks.yaml_tasks.fields import EXACT_MATCH
 from plumbench.tasks.yaml_tasks.functions import Hook
 
 
@@ -50,13 +51,13 @@ def _pool_key(key: str) -> str:
 
 
 def metric_of(listed: Listed) -> Metric:
-    if listed.higher_is_better is None:
+    if listed.higher_is_better is None and listed.key != EXACT_MATCH:
         raise ConfigError(f'the metric "{listed.key}" has no direction.', "Add higher_is_better: true or false.")
     pool = Pool(_pool_key(listed.key), functools.partial(_finish, listed), join_lists)
     return Metric(
         key=listed.key,
         unit="value",
-        better="higher" if listed.higher_is_better else "lower",
+        better="lower" if listed.higher_is_better is False else "higher",
         description=f"{listed.aggregation.name} of process_results",
         pool=None if listed.aggregation.built_in else pool,
     )
@@ -90,8 +91,8 @@ class HookScorer(LanguageScorer):
             except DataError as error:
                 dataset.problems.append(f'sample "{record.id}": {error.message}')
                 continue
-            case = doc.get("case") or doc.get("scan")
-            yield Sample(record.id, inputs, truth, {"scene": str(case)} if case else {}, {"doc": PlainDoc(doc)})
+            case = doc.get("scan") if doc.get("case") in (None, "") else doc["case"]
+            yield Sample(record.id, inputs, truth, {} if case is None else {"scene": str(case)}, {"doc": PlainDoc(doc)})
 
     def _results(self, doc: Doc, text: str) -> Mapping[str, Any]:
         results: Mapping[str, Any] = self._hooks.call("process_results", doc, [text.strip()], then=dict)

@@ -32,7 +32,14 @@ def _selection(task: Definition) -> Selection:
         raise ConfigError(f"it mixes task types: {said}.", "Use one type throughout.")
     selection = named or by_name or Selection(next(iter(types), None))
     split = selection.split if task.split == "test" else task.split
-    return selection._replace(name=task.name, config=task.dataset_name, split=split)
+    visual = task.hooks["doc_to_visual"]
+    if visual.declared and any(hook.built_in for hook in task.hooks.values()):
+        raise ConfigError(
+            f'doc_to_visual names the field "{visual.name}", but the built-in hooks ask about slices of scans.',
+            "Write doc_to_visual: !function plumbench.doc_to_visual",
+        )
+    picture_field = visual.declared and visual.name
+    return selection._replace(name=task.name, config=task.dataset_name, split=split, picture_field=picture_field)
 
 
 def _variant(task: Definition) -> Variant:
