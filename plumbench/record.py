@@ -26,7 +26,7 @@ class Sampling(msgspec.Struct):
     """A block is a stretch of consecutive frames, of a single scene or of frames with no scene tag."""
     count: int = 0
     description: str = ""
-    """For people, such as "12 scenes" or "5 blocks of one scene, so it speaks for that video alone"."""
+    """For people, such as "12 scenes" or "5 blocks of one scene, which speak for it alone"."""
 
 
 class Slice(msgspec.Struct):
@@ -53,9 +53,24 @@ class Score(msgspec.Struct, kw_only=True):
     slices: dict[str, dict[str, Slice]] = {}
     """By tag, then by the tag's value. Scenes are in `RunRecord.scenes`."""
 
+    @property
+    def worse_sign(self) -> int:
+        return 1 if self.better == "lower" else -1
+
+    def rank_key(self, most_count: int) -> tuple[bool, float]:
+        """Best first. The flag says that it cannot be ranked: it is null, or over fewer answers, which can flatter."""
+        return self.value is None or self.count < most_count, self.worse_sign * (self.value or 0.0)
+
 
 class SceneChange(msgspec.Struct):
     scene: str
+    baseline: float
+    value: float
+    worse_by: float
+
+
+class SampleChange(msgspec.Struct):
+    id: str
     baseline: float
     value: float
     worse_by: float
@@ -91,6 +106,8 @@ class Gate(msgspec.Struct, kw_only=True):
     more_scenes: int | None = None
     """When inconclusive: about how many more scenes would settle it."""
     worst_scenes: list[SceneChange] = []
+    worst_samples: list[SampleChange] = []
+    """Empty for a pooled score."""
     notes: list[str] = []
     """Such as how the baseline's environment differs."""
 
@@ -144,6 +161,11 @@ class RunRecord(msgspec.Struct, kw_only=True):
     pictures: list[dict[str, Any]] = []
 
     @property
+    def scene_word(self) -> str:
+        """What this data's users call a scene, such as "case"."""
+        return str(self.data_facts.get("scene_word", "scene"))
+
+    @property
     def passed(self) -> bool:
         return self.status == "ok" and all(gate.accepted for gate in self.gates)
 
@@ -153,6 +175,8 @@ class Report(msgspec.Struct, kw_only=True):
     created: str = ""
     environment: dict[str, Any] = {}
     runs: list[RunRecord] = []
+    not_gated: list[str] = []
+    """The baseline's runs that this command did not repeat."""
 
 
 class RunOutcome(NamedTuple):

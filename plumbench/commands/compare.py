@@ -20,19 +20,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--markdown", type=Path, metavar="PATH", help="also write it as Markdown")
     parser.add_argument("--html", type=Path, metavar="PATH", help="also write it as one self-contained page")
+    parser.add_argument("--samples", type=Path, metavar="PATH", help="write every sample that got worse, as CSV")
     parser.add_argument("--tasks-from", **argparse_arguments(OPTIONS["tasks_from"]))
 
 
 def main(arguments: argparse.Namespace) -> int:
     from plumbench.disk import write_atomically
     from plumbench.registry import load_tasks_from
-    from plumbench.reports.comparison import comparison_html, comparison_markdown, comparison_text
+    from plumbench.reports.comparison import comparison_html, comparison_markdown, comparison_text, worsened_csv
     from plumbench.statistics.comparison import compare
     from plumbench.statistics.stored import open_results
 
     load_tasks_from(RunConfig(tasks_from=arguments.tasks_from).resolved().tasks_from or ())
     runs = [run for path in dict.fromkeys(arguments.results) for run in open_results(path)]
-    outputs = [(arguments.markdown, comparison_markdown), (arguments.html, comparison_html)]
+    outputs = [
+        (arguments.markdown, comparison_markdown),
+        (arguments.html, comparison_html),
+        (arguments.samples, worsened_csv),
+    ]
     inputs = {os.path.realpath(run.path) for run in runs}
     for path, _ in outputs:
         if path and os.path.realpath(path) in inputs:

@@ -32,6 +32,7 @@ def _reports(path: Path) -> list[Path]:
 def main(arguments: argparse.Namespace) -> int:
     from plumbench.errors import ConfigError
     from plumbench.registry import get_task_spec, load_tasks_from
+    from plumbench.reports import wording
     from plumbench.reports.publish import publish, require_writable
     from plumbench.reports.terminal import scores_text
     from plumbench.runner.matrix import select_tasks
@@ -62,6 +63,8 @@ def main(arguments: argparse.Namespace) -> int:
         session.close()
     print(scores_text(published.report.runs))
     print(f"\nReport: {published.files['report.html']} (also .md and .json)")
+    for line in wording.caveats(published.report):
+        print(wording.printable(line))
     if published.error or config.save_baseline:
         print(published.error or f"Baseline: {config.save_baseline}")
     return 0 if not published.error and all(run.passed for run in published.report.runs) else 1

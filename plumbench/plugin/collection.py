@@ -10,6 +10,7 @@ from plumbench.errors import PlumbenchError
 from plumbench.plugin.state import State
 from plumbench.plugin.timing import wants_timing, without_unwanted
 from plumbench.record import RunRecord
+from plumbench.reports.wording import printable
 from plumbench.runner.in_memory import expected_values
 from plumbench.runner.matrix import Run
 
@@ -37,11 +38,12 @@ class Collection:
 
     def __init__(self, state: State) -> None:
         self._state = state
+        self._error: PlumbenchError | None = None
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         wanted = metafunc.fixturenames
-        if "benchmark" in wanted and not wants_timing(metafunc.config, self._state.keyword):
-            return  # it will be dropped, and would only repeat an error of the matrix
+        if self._error or ("benchmark" in wanted and not wants_timing(metafunc.config, self._state.keyword)):
+            return  # it will not run
         try:
             if "hand_calculation" in wanted:
                 found = self._hand_calculations()
@@ -53,7 +55,7 @@ class Collection:
             elif "bench_run" in wanted:
                 metafunc.parametrize("bench_run", self._state.runs, ids=[run.id for run in self._state.runs])
         except PlumbenchError as error:
-            raise pytest.Collector.CollectError(f"{type(error).__name__}: {error}") from None
+            self._error = error
 
     def _hand_calculations(self) -> list[HandCalculation]:
         """With a model or data named, those of the metrics that are reported. The others would only cost time."""
@@ -66,7 +68,7 @@ class Collection:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> Generator[None]:
-        items[:] = without_unwanted(items, config, self._state.keyword)
+        items[:] = [] if self._error else without_unwanted(items, config, self._state.keyword)
         # pytest gives a test with no parameters one skipped item, and a run of skips would exit 0.
         items[:] = [i for i in items if _task_of(i) or not {"bench_run", "hand_calculation"} & _parameters(i).keys()]
         ours = {item: task for item in items if (task := _task_of(item))}
@@ -87,9 +89,12 @@ class Collection:
             order = {run: position for position, run in enumerate(self._state.runs)}
             items.sort(key=lambda item: order.get(_parameters(item).get("bench_run"), -1))  # type: ignore[arg-type]
 
-    @pytest.hookimpl(tryfirst=True)
+    @pytest.hookimpl(tryfirst=True)  # before a worker offers its items to xdist, which would then write to a dead one
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if not session.config.option.collectonly and not session.testsfailed:
+        if self._error:  # as an error of collection it would exit 2, like Ctrl-C, or in parallel 1, like a regression
+            raise pytest.UsageError(printable(str(self._error)))
+        stopped = session.testsfailed and not session.config.option.continue_on_collection_errors
+        if self._state.runs_items and not stopped:
             scored = (item for item in session.items if "bench_result" in getattr(item, "fixturenames", ()))
             try:
                 self._state.select(list(dict.fromkeys(_parameters(item)["bench_run"] for item in scored)))

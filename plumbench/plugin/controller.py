@@ -1,27 +1,29 @@
 """The plugin in the process that the user started. It alone shows progress and writes reports."""
 
 import contextlib
+import itertools
 import os
 import sys
-import threading
 from collections.abc import Generator
 from typing import Any
 
-import msgspec
 import pytest
 
-from plumbench.contracts import Progress
-from plumbench.errors import PlumbenchError
+from plumbench.errors import PlumbenchError, suggest
 from plumbench.plugin.state import State
 from plumbench.plugin.timing import wants_timing
-from plumbench.plugin.worker import PROGRESS_PERIOD_S
+from plumbench.plugin.worker import Activity, activities, periodically
 from plumbench.record import RunRecord
+from plumbench.registry import all_tasks
+from plumbench.reports import wording
 from plumbench.reports.progress import ProgressLine
 from plumbench.reports.publish import Published, publish
 from plumbench.reports.terminal import scores_text
+from plumbench.waits import waiting
 
 _MOST_WORKER_RESTARTS = 10_000  # the runner gives up on a shard after two deaths, so this is never what ends a run
 _MOST_ITEM_RETRIES = 1
+_MODES_THAT_GIVE_UP = ("load", "worksteal")  # the others retry an item that kills its worker for as long as they may
 
 
 class Controller:
@@ -34,8 +36,12 @@ class Controller:
         self._error: str | None = None
         self._crashes_in_items: dict[str, int] = {}
         self._workers = 0
-        if getattr(state.config.option, "maxworkerrestart", "") is None and self._collects_benchmarks():
-            state.config.option.maxworkerrestart = str(_MOST_WORKER_RESTARTS)
+        self._places: dict[Any, int] = {}
+        self._notes: list[str] = []
+        self._mirrored, self._mirrored_wait = Activity(None, None), contextlib.ExitStack()
+        option = state.config.option
+        if getattr(option, "dist", "no") in _MODES_THAT_GIVE_UP and self._collects_benchmarks():
+            option.maxworkerrestart = option.maxworkerrestart or str(_MOST_WORKER_RESTARTS)
 
     def _collects_benchmarks(self) -> bool:
         return any("bench_tests" in argument for argument in self._state.config.args)
@@ -44,6 +50,13 @@ class Controller:
     def pytest_configure_node(self, node: Any) -> None:
         node.workerinput["plumbench_session"] = self._state.session.id
         self._workers = self._state.session.workers = node.workerinput["workercount"]
+        # The place chooses the GPU, so a dead worker's replacement takes over its place and not the next number.
+        free = (place for place in itertools.count() if place not in self._places.values())
+        node.workerinput["plumbench_place"] = self._places[node] = next(free)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any) -> None:
+        self._places.pop(node, None)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport, sched: Any) -> None:
@@ -53,58 +66,83 @@ class Controller:
             if all(map(session.stored_record, slugs)):
                 self._crashes_in_items[crashitem] = self._crashes_in_items.get(crashitem, 0) + 1
             if self._crashes_in_items.get(crashitem, 0) <= _MOST_ITEM_RETRIES:
-                sched.mark_test_pending(crashitem)
-                report.outcome = "rerun"  # type: ignore[assignment]
+                with contextlib.suppress(NotImplementedError):  # those modes put it back, or run it on every worker
+                    sched.mark_test_pending(crashitem)
+                report.outcome, report.longrepr = "skipped", (report.fspath, 0, "its worker died; it is run again")
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+    def pytest_runtest_logreport(self) -> None:
         self._line.clear()
-        return ("", "", "") if str(report.outcome) == "rerun" and str(report.when) == "???" else None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self) -> None:
+        self._line.clear()
+
+    def pytest_enter_pdb(self) -> None:
+        self._line.close()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self) -> Generator[None, object, object]:
-        stop = threading.Event()
-        watcher = threading.Thread(target=self._watch_workers, args=(stop,), daemon=True)
-        if self._workers:
-            watcher.start()
         try:
-            return (yield)
+            with self._mirrored_wait, periodically(self._mirror_workers) if self._workers else contextlib.nullcontext():
+                return (yield)
         finally:
-            stop.set()
             self._line.clear()
 
-    def _watch_workers(self, stop: threading.Event) -> None:
-        shown = None
-        while not stop.wait(PROGRESS_PERIOD_S):
-            with contextlib.suppress(OSError):
-                files = sorted((self._state.session.folder / "progress").glob("[0-9]*"), key=os.path.getmtime)
-                seen = [msgspec.json.decode(file.read_bytes(), type=Progress) for file in files]
-                if seen and (latest := max(entry for entry in seen if entry.label == seen[-1].label)) != shown:
-                    self._line(shown := latest)
+    def _mirror_workers(self) -> None:
+        seen = activities(self._state.session.folder)
+        counts = [entry.progress for entry in seen if entry.progress]
+        latest = Activity(
+            max((progress for progress in counts if progress.label == counts[-1].label), default=None),
+            seen[-1].wait if seen and all(entry.wait for entry in seen) else None,
+        )
+        if latest.progress and latest.progress != self._mirrored.progress:
+            self._line(latest.progress)
+        if latest.wait != self._mirrored.wait:
+            self._mirrored_wait.close()
+            if latest.wait:
+                self._mirrored_wait.enter_context(waiting(latest.wait))
+        self._mirrored = latest
 
     @pytest.hookimpl(trylast=True)  # after xdist has stopped its workers
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        state = self._state
+        state, items_passed = self._state, session.exitstatus == pytest.ExitCode.OK
         try:
-            if slugs := state.selected_slugs():
-                self._published = publish(state.session, {slug: self._record(slug) for slug in slugs})
-                self._error = str(self._published.error or "") or None
-            elif self._wanted_scores() and session.exitstatus == pytest.ExitCode.OK:
-                self._error = "No run was selected, so nothing was scored, gated or saved. Check -k."
+            if session.exitstatus != pytest.ExitCode.USAGE_ERROR and (slugs := state.selected_slugs()):
+                self._publish(slugs, items_passed)
+            elif session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self._collects_benchmarks():
+                if state.keyword:
+                    names = (task.name for task in all_tasks() if not task.on_request)
+                    self._error = f'-k "{state.keyword}" selects nothing.\n{suggest(state.keyword, names)}'
+            elif items_passed and state.runs_items:
+                if self._wanted_scores():
+                    self._error = "No run was selected, so nothing was scored, gated or saved. Check -k."
+                elif (state.settings.baseline or state.settings.tolerance) and self._collects_benchmarks():
+                    self._notes = ["No run was selected, so the gates of plumbench.toml were not applied."]
         except PlumbenchError as error:
             self._error = str(error)
         finally:
             state.session.close()
+            self._line.close()
         passed = not self._error and all(run.passed for run in (self._published.report.runs if self._published else ()))
-        if not passed and session.exitstatus == pytest.ExitCode.OK:
+        if items_passed and not passed:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _publish(self, slugs: list[str], items_passed: bool) -> None:
+        with waiting("writing the reports"):
+            records = {slug: self._record(slug) for slug in slugs}
+            self._published = publish(self._state.session, records, items_passed=items_passed)
+        self._error = str(self._published.error or "") or None
+        self._notes = wording.caveats(self._published.report)
+        if items_passed and not all(record.passed for record in records.values()):
+            self._notes.append("The exit status is 1: the selected items passed, but their runs or gates did not.")
 
     def _wanted_scores(self) -> bool:
         settings = self._state.settings
         given = {name for name in ("model", "baseline", "save_baseline", "tolerance") if getattr(settings, name)}
         if wants_timing(self._state.config, self._state.keyword):
             given.discard("model")
-        return bool(given - settings.from_file) and not self._state.config.option.collectonly
+        return bool(given - settings.from_file)
 
     def _record(self, slug: str) -> RunRecord:
         session = self._state.session
@@ -113,15 +151,18 @@ class Controller:
         return session.result(next(run for run in self._state.runs if run.slug == slug), predict=False)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self._published or self._error:
+        if self._published or self._error or self._notes:
             terminalreporter.section("plumbench")
         if self._published:
             terminalreporter.line(scores_text(self._published.report.runs))
             terminalreporter.line(f"\nReport: {self._published.files['report.html']} (also .md and .json)")
             if self._state.settings.save_baseline and not self._error:
                 terminalreporter.line(f"Baseline: {self._state.settings.save_baseline}")
+        for note in self._notes:
+            terminalreporter.line(wording.printable(note), yellow=True)
         if self._error:
-            terminalreporter.line(self._error, red=True)
+            terminalreporter.line(wording.printable(self._error), red=True)
 
     def pytest_unconfigure(self) -> None:
+        self._line.close()
         self._stream.close()

@@ -18,6 +18,8 @@ from plumbench.runner.matrix import Run, plan_runs, select_tasks
 from plumbench.runner.session import Session, new_session_id
 from plumbench.statistics.gates import check_gate_options, require_baseline_runs
 
+_LISTING_OPTIONS = ("collectonly", "setupplan", "showfixtures", "show_fixtures_per_test")
+
 
 class State:
     def __init__(self, config: pytest.Config, settings: RunConfig) -> None:
@@ -26,12 +28,14 @@ class State:
         self.show_progress: ProgressCallback = no_progress
         self.settings = dataclasses.replace(settings, progress=self._on_progress)
         self.selected: list[Run] = []
+        self.runs_items = not any(config.getoption(name, False) for name in _LISTING_OPTIONS)
         given = getattr(config, "workerinput", {})
         self.is_worker = bool(given)
+        self.place: int = given.get("plumbench_place", 0)
         self.session = Session(
             self.settings,
             given.get("plumbench_session") or new_session_id(),
-            worker=int(given.get("workerid", "gw0").removeprefix("gw")),
+            worker=self.place,
             workers=given.get("workercount", 1),
             supervised=self.is_worker,
         )

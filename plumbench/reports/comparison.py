@@ -1,14 +1,22 @@
 """`plumbench compare` as text, Markdown and HTML."""
 
+import csv
+import io
+import re
 from collections.abc import Callable, Iterator, Sequence
 
+import msgspec
 from tabulate import tabulate
 
+from plumbench.errors import ConfigError
+from plumbench.record import SampleChange, SceneChange
 from plumbench.reports import markdown, wording
 from plumbench.reports.pages import render_page
 from plumbench.statistics.comparison import Board, Change, Comparison, Standing
 
 Table = Callable[[Sequence[str], list[list[str]]], str]
+_MOST_WORSENED = 10
+_FORMULA = re.compile(r"^(?=[-=+@\t\r])")  # where a spreadsheet would start one
 
 
 def title(board: Board) -> str:
@@ -44,6 +52,33 @@ def in_percent(change: Change) -> tuple[float | None, tuple[float, float] | None
     return scale * change.difference, (scale * change.ci[0], scale * change.ci[1]) if change.ci else None
 
 
+def _worsened(board: Board) -> Sequence[SampleChange] | Sequence[SceneChange]:
+    return board.changes[0].worsened if board.changes else ()
+
+
+def worsened_table(board: Board) -> list[list[str]]:
+    """The headers, and a row for each of the samples that got worst. Empty if none got worse."""
+    if not (worsened := _worsened(board)):
+        return []
+    kind = "samples" if isinstance(worsened[0], SampleChange) else f"{board.record.scene_word}s"
+    shown = map(msgspec.structs.astuple, worsened[:_MOST_WORSENED])
+    rows = [[name, *map(wording.number, numbers)] for name, *numbers in shown]
+    return [[f"{kind} whose {board.key} got worst", "A", "B", "worse by"], *rows]
+
+
+def worsened_csv(comparison: Comparison) -> str:
+    """Every sample that got worse."""
+    if not any(board.changes for board in comparison.boards):
+        raise ConfigError("--samples needs exactly two runs of a task and its data.", "Name one file for each.")
+    writer = csv.writer(text := io.StringIO())
+    writer.writerow(["task", "data", "metric", "id", "A", "B", "worse_by"])
+    for board in comparison.boards:
+        for name, *numbers in map(msgspec.structs.astuple, _worsened(board)):
+            names = (board.record.task, board.record.data, board.key, name)
+            writer.writerow([*(_FORMULA.sub("'", cell) for cell in names), *(f"{number:.7g}" for number in numbers)])
+    return text.getvalue()
+
+
 def _paragraphs(board: Board, table: Table, escape: Callable[[str], str]) -> Iterator[str]:
     number, interval = wording.number, wording.interval
     yield table(
@@ -69,13 +104,20 @@ def _paragraphs(board: Board, table: Table, escape: Callable[[str], str]) -> Ite
                 for change in board.changes
             ],
         )
+    if rows := worsened_table(board):
+        yield table(rows[0], rows[1:])
     yield from map(escape, board.notes)
 
 
 def _document(comparison: Comparison, heading: str, table: Table, escape: Callable[[str], str]) -> str:
+    def trimmed(headers: Sequence[str], rows: list[list[str]]) -> str:
+        """Without a last column of notes that has none."""
+        width = len(headers) - (not headers[-1] and not any(row[-1] for row in rows))
+        return table(headers[:width], [row[:width] for row in rows])
+
     parts = []
     for board in comparison.boards:
-        parts += [heading + escape(title(board)), *_paragraphs(board, table, escape)]
+        parts += [heading + escape(title(board)), *_paragraphs(board, trimmed, escape)]
     if comparison.left_out:
         parts += [f"{heading}Not compared", "\n".join(f"- {escape(line)}" for line in comparison.left_out)]
     return "\n\n".join(parts) + "\n"
@@ -93,5 +135,5 @@ def comparison_markdown(comparison: Comparison) -> str:
 
 
 def comparison_html(comparison: Comparison) -> str:
-    phrases = (title, ranking_note, changes_note, rank_label, standing_note, in_percent)
+    phrases = (title, ranking_note, changes_note, rank_label, standing_note, in_percent, worsened_table)
     return render_page("comparison.html", comparison=comparison, **{phrase.__name__: phrase for phrase in phrases})

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from plumbench.fixtures.manifest import PHASES
 from plumbench.record import RunRecord, Score, Slice
-from plumbench.reports.wording import number, plural
+from plumbench.reports.wording import arrow, number, plural, primary_score
 from plumbench.statistics.readiness import NOT_MEASURED
 
 _MOST_CHARACTERS = 400
@@ -32,9 +32,10 @@ class Figure(NamedTuple):
         return f"{number(self.value)} ({self.note})" if self.note else number(self.value)
 
 
-def _robustness(readiness: Mapping[str, Any]) -> Iterator[Figure]:
+def _robustness(run: RunRecord) -> Iterator[Figure]:
+    readiness = run.readiness
     if weighted := readiness.get("weighted_phase_score"):
-        name = f"{readiness['metric']} {'↓' if readiness['better'] == 'lower' else '↑'}"
+        name = f"{readiness['metric']} {arrow(run.metrics[readiness['metric']])}"
         by_phase = ", ".join(f"{phase} {number(weighted[f's_{phase}'])}" for phase in PHASES)
         yield Figure(f"Weighted {name}", weighted["s_overall"], by_phase)
         yield Figure("Worse by, clutter to interaction", readiness["state_transition"]["worse_by_c_to_i"])
@@ -67,7 +68,7 @@ def _cost(cost: Mapping[str, Any]) -> Iterator[Figure]:
 
 def readiness_figures(run: RunRecord) -> dict[str, Figure]:
     cost = run.readiness.get("compute_cost")
-    return {figure.label: figure for figure in (*_robustness(run.readiness), *(_cost(cost) if cost else ()))}
+    return {figure.label: figure for figure in (*_robustness(run), *(_cost(cost) if cost else ()))}
 
 
 def sound_runs(runs: Sequence[RunRecord]) -> list[RunRecord]:
@@ -109,7 +110,7 @@ def _goes_without_saying(run: RunRecord, path: str, reason: str) -> bool:
 
 
 def primary_scores(runs: Sequence[RunRecord]) -> list[Score]:
-    return [run.metrics.get(run.primary_metric) or Score(value=None, unit="", better="lower") for run in runs]
+    return [primary_score(run) for run in runs]
 
 
 def slice_rows(runs: Sequence[RunRecord]) -> dict[str, list[Slice]]:
@@ -125,7 +126,7 @@ def scene_values(runs: Sequence[RunRecord]) -> list[float | None]:
 
 def worst_scenes(run: RunRecord, most: int = 3) -> list[str]:
     known = {name: value for name, value in run.scenes.items() if value is not None}
-    names = sorted(known, key=known.__getitem__, reverse=primary_scores([run])[0].better == "lower")
+    names = sorted(known, key=lambda name: -primary_score(run).worse_sign * known[name])
     return [f"{name} ({number(known[name])})" for name in names[:most]]
 
 

@@ -25,9 +25,10 @@ def report_html(report: Report, folder: Path) -> str:
         context = {"report": report, "groups": groups, "figures": figures, "breakdowns": breakdowns, "ramps": RAMPS}
         return render_page("report.html", **context, pictures_of=lambda run: pictures.get(id(run), []))
 
-    bare = page({})
-    pictures = _embedded(report.runs, folder, MOST_BYTES - len(bare.encode()))
-    return page(pictures) if pictures else bare
+    whole = page(_embedded(report.runs, folder, MOST_BYTES))
+    if len(whole.encode()) <= MOST_BYTES:
+        return whole
+    return page(_embedded(report.runs, folder, MOST_BYTES - len(page({}).encode())))
 
 
 def _embedded(runs: Sequence[RunRecord], folder: Path, room: int) -> dict[int, list[dict[str, Any]]]:

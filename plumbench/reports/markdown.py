@@ -37,9 +37,10 @@ def _folded(title: str, parts: Iterable[str]) -> str:
     return "\n\n".join([f"<details><summary>{title}</summary>", *filter(None, parts), "</details>"])
 
 
-def _verdicts(runs: Sequence[RunRecord]) -> list[str]:
+def _verdicts(report: Report) -> list[str]:
+    runs = report.runs
     outcome, sentence = wording.verdict(runs)
-    parts = [f"**{_SIGNS[outcome]} {outcome.upper()}: {sentence}**"]
+    parts = [f"**{_SIGNS[outcome]} {outcome.upper()}: {sentence}**", *map(escape, wording.caveats(report))]
     rows = [
         [
             f"{_SIGNS[gate.verdict]} {gate.verdict}",
@@ -107,7 +108,7 @@ def _document(parts: Iterable[str]) -> str:
 
 
 def run_summary(run: RunRecord) -> str:
-    head = [f"# {escape(run.task)}: {escape(run.model)}", *_verdicts([run]), *_leaderboard([run])]
+    head = [f"# {escape(run.task)}: {escape(run.model)}", *_verdicts(Report(runs=[run])), *_leaderboard([run])]
     sound = figures.sound_runs([run])
     return _document(
         [*head, *_readiness(sound), _slices(sound), _all_scores(run), *(table(*part) for part in breakdowns(run))]
@@ -116,7 +117,7 @@ def run_summary(run: RunRecord) -> str:
 
 def report_markdown(report: Report) -> str:
     """Details give way, and then the last tables, if GitHub would refuse the whole."""
-    brief = ["# plumbench report", *_verdicts(report.runs)]
+    brief = ["# plumbench report", *_verdicts(report)]
     full = list(brief)
     for group in wording.comparable_groups(report.runs):
         sound = figures.sound_runs(group)

@@ -18,7 +18,7 @@ from plumbench.reports.environment import environment
 from plumbench.reports.html import report_html
 from plumbench.reports.markdown import report_markdown, run_summary
 from plumbench.runner.session import RECORD_FILE, Session
-from plumbench.statistics.gates import note_environment, save_baseline
+from plumbench.statistics.gates import note_environment, save_baseline, ungated_runs
 
 
 @dataclass
@@ -54,7 +54,9 @@ def _below(report: Report, prefixes: list[str]) -> Report:
     return msgspec.structs.replace(report, runs=runs)
 
 
-def publish(session: Session, records: Mapping[str, RunRecord], made_in: dict[str, Any] | None = None) -> Published:
+def publish(
+    session: Session, records: Mapping[str, RunRecord], made_in: dict[str, Any] | None = None, items_passed: bool = True
+) -> Published:
     """`records` is by the runs' folder names. `made_in` is their environment, if it is not this one."""
     root, now = _root(session.config), datetime.datetime.now(datetime.UTC)
     folder = root / f"{now:%Y%m%d-%H%M%S}-{session.id[:6]}"
@@ -71,6 +73,7 @@ def publish(session: Session, records: Mapping[str, RunRecord], made_in: dict[st
         write_atomically(folder / slug / "summary.md", run_summary(records[slug]).encode())
         run_files.append({path.name: path for path in (folder / slug).iterdir()})
     report = Report(created=now.isoformat(timespec="seconds"), environment=here, runs=[records[s] for s in slugs])
+    report.not_gated = ungated_runs(report.runs, session.config)
     own = _below(report, slugs)
     latest = _below(own, [folder.name] * len(slugs))
     for place, version in ((folder, own), (root, latest)):
@@ -83,7 +86,7 @@ def publish(session: Session, records: Mapping[str, RunRecord], made_in: dict[st
     )
     if session.config.save_baseline:
         try:
-            save_baseline(own, folder, Path(session.config.save_baseline))
+            save_baseline(own, folder, Path(session.config.save_baseline), items_passed)
         except PlumbenchError as error:
             published.error = error
     return published

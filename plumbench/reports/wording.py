@@ -3,8 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from plumbench.record import Gate, RunRecord, Score
+from plumbench.record import Gate, Report, RunRecord, Score
+from plumbench.runner.collect import UNFINISHED
+from plumbench.statistics.jackknife import missable_share
 
+_MOST_IDS = 3
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -60,12 +63,13 @@ def counts_label(run: RunRecord) -> str:
 
 def problem_lines(run: RunRecord, kinds: Iterable[str] = ("failed", "excluded", "flagged")) -> list[str]:
     lines = [run.error] if run.error and "failed" in kinds else []
-    for problem in run.problems:
-        if problem.kind in kinds and not (run.error and problem.count == run.counts.unfinished == run.counts.planned):
-            ids = ", ".join(f'"{id_}"' for id_ in problem.examples) + (
-                ", ..." if problem.count > len(problem.examples) else ""
-            )
-            lines.append(f"{problem.count} {problem.kind} ({ids}): {problem.message}")
+    for problem in (problem for problem in run.problems if problem.kind in kinds):
+        if problem.message != UNFINISHED:
+            ids = [f'"{id_}"' for id_ in problem.examples[:_MOST_IDS]]
+            ids += ["..."] * (problem.count > len(ids))
+            lines.append(f"{problem.count} {problem.kind} ({', '.join(ids)}): {problem.message}")
+        elif not (run.error and problem.count == run.counts.planned):
+            lines.append(f"{plural(problem.count, 'sample')}: {problem.message}")
     return lines
 
 
@@ -118,11 +122,32 @@ def verdict(runs: Sequence[RunRecord]) -> tuple[str, str]:
     return "scored", f"{plural(len(runs), 'run')}, with no gate set"
 
 
-def _rank(run: RunRecord) -> tuple[bool, float]:
-    score = run.metrics.get(run.primary_metric)
-    if score is None or score.value is None or run.status != "ok":
-        return True, 0.0
-    return False, score.value if score.better == "lower" else -score.value
+def caveats(report: Report) -> list[str]:
+    """What a pass does not say."""
+    lines = []
+    if passes := [(run, gate) for run in report.runs for gate in run.gates if gate.verdict == "pass"]:
+        run, gate = min(passes, key=lambda pair: (pair[1].sampling.unit == "scene", pair[1].sampling.count))
+        count, word = gate.sampling.count, run.scene_word
+        whose = f" of {gate.rule}" * any(other.sampling != gate.sampling for _, other in passes)
+        if gate.sampling.unit == "scene":
+            reach = (
+                f"{count} {word}s can miss a failure that strikes up to {100 * missable_share(count):.2g}% of {word}s"
+            )
+        else:
+            reach = f"it speaks for one {word} alone"
+        lines.append(f"A pass{whose} bounds the average on data like this: {reach}.")
+    if report.not_gated:
+        lines.append(f"Not gated, though the baseline has them: {'; '.join(report.not_gated)}.")
+    return lines
+
+
+def primary_score(run: RunRecord) -> Score:
+    return run.metrics.get(run.primary_metric) or Score(value=None, unit="", better="lower")
+
+
+def _ranked(runs: Sequence[RunRecord]) -> list[RunRecord]:
+    most = max(primary_score(run).count for run in runs)
+    return sorted(runs, key=lambda run: (run.status != "ok", primary_score(run).rank_key(most)))
 
 
 def comparable_groups(runs: Iterable[RunRecord]) -> list[list[RunRecord]]:
@@ -130,7 +155,7 @@ def comparable_groups(runs: Iterable[RunRecord]) -> list[list[RunRecord]]:
     groups: dict[tuple[str, ...], list[RunRecord]] = {}
     for run in runs:
         groups.setdefault((run.task, run.data, run.split, rules_label(run)), []).append(run)
-    return [sorted(group, key=_rank) for group in groups.values()]
+    return [_ranked(group) for group in groups.values()]
 
 
 def headline_keys(run: RunRecord, most: int = 6) -> list[str]:
@@ -141,7 +166,15 @@ def headline_keys(run: RunRecord, most: int = 6) -> list[str]:
 def score_cells(run: RunRecord, keys: Sequence[str]) -> list[str]:
     """The primary metric alone has its interval, to keep a table narrow."""
     scores = ((run.metrics.get(key), key == run.primary_metric) for key in keys)
-    return [estimate(score.value, score.ci95 if primary else None) if score else "" for score, primary in scores]
+    return [
+        f"{estimate(score.value, score.ci95 if primary else None)} {coverage(run, score)}".strip() if score else ""
+        for score, primary in scores
+    ]
+
+
+def coverage(run: RunRecord, score: Score) -> str:
+    """A mean over a few answers must not look like one over all."""
+    return f"n={score.count}" if score.value is not None and score.count < run.counts.scored else ""
 
 
 def status_label(run: RunRecord) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from plumbench.contracts import Metric
 from plumbench.errors import ConfigError, listing, suggest
-from plumbench.record import RunRecord, Score
+from plumbench.record import RunRecord, SampleChange, SceneChange, Score
 from plumbench.registry import all_tasks
 from plumbench.statistics.jackknife import CONFIDENCE, half_width
 from plumbench.statistics.matching import (
@@ -37,6 +37,8 @@ class Change:
     difference: float | None = None
     ci: tuple[float, float] | None = None
     note: str = ""
+    worsened: Sequence[SampleChange] | Sequence[SceneChange] = ()
+    """Of the ranking metric: the samples that got worse, worst first; for a pooled score, the scenes."""
 
 
 @dataclass
@@ -89,7 +91,8 @@ def compare(runs: Sequence[StoredRun], keys: Sequence[str] = ()) -> Comparison:
             reasons |= dict.fromkeys(group, "the runs on its data do not all have the metric")
         else:
             primary = group[0].record.primary_metric
-            boards.append(_board(group, names, primary if not keys and primary in shared else shared[0], shared))
+            key = primary if not keys and primary in shared else shared[0]
+            boards.append(_board(group, names, key, shared))
     left_out = [f'"{names[run]}" on {run.record.task}, {run.record.data}: {why}' for run, why in reasons.items()]
     if not boards:
         raise ConfigError(
@@ -128,18 +131,20 @@ def _metric(key: str, run: StoredRun) -> Metric:
     raise NotComparableError("a pooled score needs its task's code, at the same version: see --tasks-from")
 
 
-def _change(key: str, first: StoredRun, second: StoredRun, confidence: float) -> Change:
+def _change(key: str, first: StoredRun, second: StoredRun, confidence: float, itemised: bool = False) -> Change:
     change = Change(key, first.record.metrics[key], second.record.metrics[key])
     if change.first.value is None or change.second.value is None:
         change.note = "a score is null"
         return change
     try:
         metric = _metric(key, second)
-        paired = against_run(metric, first, second.table, np.arange(len(second.table)))
+        paired = against_run(metric, first, second.table, np.arange(len(second.table)), second.record.scene_word)
     except NotComparableError as error:
         change.note = error.message
         return change
     change.difference, change.note = paired.value - paired.baseline, " ".join(paired.notes)
+    if itemised:
+        change.worsened = paired.worst_scenes(None) if metric.pool else paired.worst_samples(None)
     if paired.identical:
         change.verdict, change.ci = "identical", (0.0, 0.0)
     elif paired.no_interval:
@@ -155,13 +160,11 @@ def _standings(group: Sequence[StoredRun], names: dict[StoredRun, str], key: str
     standings = {run: Standing(names[run], run.record.metrics[key], rank=1) for run in group}
     most = max(standing.score.count for standing in standings.values())
     for standing in standings.values():
-        if standing.score.value is None or standing.score.count < most:
-            # A mean over fewer answers can flatter.
+        if standing.score.rank_key(most)[0]:
             standing.rank = None
             standing.note = f"not ranked: it has a value on {standing.score.count} samples, and another on {most}"
             standing.note = "not ranked: its score is null" if standing.score.value is None else standing.note
-    sign = 1 if group[0].record.metrics[key].better == "lower" else -1
-    order = sorted(group, key=lambda run: (not standings[run].rank, sign * (standings[run].score.value or 0)))
+    order = sorted(group, key=lambda run: standings[run].score.rank_key(most))
     pairs = list(itertools.combinations([run for run in order if standings[run].rank], 2))
     notes = []
     for leader, follower in pairs:
@@ -181,7 +184,9 @@ def _board(group: list[StoredRun], names: dict[StoredRun, str], key: str, shared
     first, *others = group
     standings, notes = _standings(group, names, key)
     ordered = list(dict.fromkeys([key, *shared]))
-    changes = [_change(each, first, others[0], CONFIDENCE) for each in ordered] if len(others) == 1 else []
+    changes = []
+    if len(others) == 1:
+        changes = [_change(each, first, others[0], CONFIDENCE, itemised=each == key) for each in ordered]
     for other in others:
         if note := environment_note(*(setting_of(run.record, run.environment) for run in (first, other))):
             notes.append(f'From "{names[first]}" to "{names[other]}": {note}')

@@ -1,5 +1,6 @@
 """The quality gate: what the runner and the reports call."""
 
+import dataclasses
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,7 +14,7 @@ from plumbench.record import Gate, Report, RunRecord
 from plumbench.registry import all_tasks
 from plumbench.statistics.matching import NotComparableError, counterpart, environment_note, likeliest, setting_of
 from plumbench.statistics.messages import describe
-from plumbench.statistics.paired import Difference, against_limit, against_run, rows_where
+from plumbench.statistics.paired import LEFT_OUT, Difference, against_limit, against_run, rows_where
 from plumbench.statistics.rules import Rule, parse_rule, require_known, rules_for
 from plumbench.statistics.scores import has_column
 from plumbench.statistics.stored import StoredRun, open_results, runs_of_report, write_baseline
@@ -46,6 +47,12 @@ def check_gate_options(config: RunConfig, tasks: Sequence[TaskSpec]) -> None:
         raise ConfigError(
             f'--save-baseline: "{config.save_baseline}" is a folder.', "Name a file, such as baseline.json."
         )
+    latest = os.path.realpath(config.report_dir or "")
+    if config.baseline and os.path.realpath(config.baseline) in (latest, os.path.join(latest, "report.json")):
+        raise ConfigError(
+            f'--baseline: this command replaces the report "{config.baseline}", so a worse model would pass next time.',
+            "Name one of its dated folders, or a file made with --save-baseline.",
+        )
     names = {task.name for task in tasks}
     for run in _baseline(config):
         if run.record.task in names:
@@ -74,6 +81,14 @@ def require_baseline_runs(config: RunConfig, planned: Iterable[RunRecord], left_
             "Give the --data, --tasks-from and kind of model that it was saved with, choose tasks with --task, "
             "or save a new baseline.",
         )
+
+
+def ungated_runs(records: Iterable[RunRecord], config: RunConfig) -> list[str]:
+    """The baseline's runs that none of these repeats, as under -k, --lf or --deselect."""
+    runs = _baseline(config)
+    repeated = {run for record in records for run in likeliest(runs, record)}
+    others = (run.record for run in runs if run not in repeated)
+    return [f"{other.model} on {other.task}, {other.data} ({other.split})" for other in others]
 
 
 def baseline_values(record: RunRecord, key: str, config: RunConfig) -> Mapping[str, float]:
@@ -113,13 +128,14 @@ def apply_gates(record: RunRecord, table: SampleTable | None, metrics: Sequence[
     confidence = corrected_confidence(len(rules))
     for rule in rules:
         try:
-            difference = _difference(rule, reported.get(rule.subject), table, before)
+            difference = _difference(rule, reported.get(rule.subject), table, before, record.scene_word)
         except NotComparableError as error:
             record.gates.append(_refusal(rule, error))
             continue
         gate = judge(difference, rule, confidence, config.on_inconclusive or "fail")
         gate.baseline_model = before.record.model if before and not rule.is_limit else None
-        gate.worst_scenes = [] if gate.verdict == "pass" else difference.worst_scenes()
+        if gate.verdict != "pass":
+            gate.worst_scenes, gate.worst_samples = difference.worst_scenes(), difference.worst_samples()
         gate.message = describe(gate, difference, rule)
         record.gates.append(gate)
 
@@ -138,13 +154,15 @@ def _refusal(rule: Rule, error: NotComparableError) -> Gate:
     )
 
 
-def _difference(rule: Rule, metric: Metric | None, table: SampleTable, before: StoredRun | None) -> Difference:
+def _difference(
+    rule: Rule, metric: Metric | None, table: SampleTable, before: StoredRun | None, word: str
+) -> Difference:
     if metric is None or not has_column(metric, table):
         raise NotComparableError("this run does not report the metric", "Check the protocol and --set.")
     rows = rows_where(table, dict(rule.where))
     if before and not rule.is_limit:
-        return against_run(metric, before, table, rows)
-    difference = against_limit(metric, rule.amount, table, rows)
+        return against_run(metric, before, table, rows, word)
+    difference = against_limit(metric, rule.amount, table, rows, word)
     scored = sum(table.status[row] == "scored" for row in rows.tolist())
     if (defined := len(difference.rows)) < scored and not metric.defined_by_truth:
         if not before:
@@ -152,7 +170,12 @@ def _difference(rule: Rule, metric: Metric | None, table: SampleTable, before: S
                 f"it has a value on only {defined} of {scored} samples, and answering less could meet a limit",
                 "Add --baseline, so that it must answer no less than before, or gate a slice on which it is defined.",
             )
-        against_run(metric, before, table, rows)  # raises if it answers less
+        # This raises if it answers less. If it only answers others, the lost answers count as the worst.
+        paired = against_run(metric, before, table, rows)
+        difference = against_limit(
+            metric, rule.amount, dataclasses.replace(table, values=paired.now.values), rows, word
+        )
+        difference.notes = [note for note in paired.notes if not note.startswith(LEFT_OUT)]
     return difference
 
 
@@ -167,13 +190,15 @@ def note_environment(records: Iterable[RunRecord], environment: Mapping[str, Any
                 gate.message += f"\n  {note}"
 
 
-def save_baseline(report: Report, folder: Path, path: Path) -> None:
+def save_baseline(report: Report, folder: Path, path: Path, items_passed: bool = True) -> None:
     """Write the baseline of a published report, whose `samples` paths start at `folder`."""
     refused = [
         f'"{run.model}" on {run.task}: ' + ("a gate did not pass" if run.status == "ok" else f"the run is {run.status}")
         for run in report.runs
         if not run.passed
     ]
+    if not (refused or items_passed):
+        refused = ["another test failed, or the command was interrupted"]
     if refused or not report.runs:
         raise ConfigError(
             f'The baseline "{path}" was not saved, and any earlier one is kept:\n{listing(refused or ["nothing ran"])}',

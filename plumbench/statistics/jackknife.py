@@ -24,12 +24,14 @@ class Tag(NamedTuple):
 
     names: list[str | None]
     codes: Rows
+    word: str
+    """What messages call one of its values."""
 
     @classmethod
-    def of(cls, table: SampleTable, name: str) -> Self:
+    def of(cls, table: SampleTable, name: str, word: str = "") -> Self:
         column: Sequence[str | None] = table.tags.get(name) or [None] * len(table)
         index = {value: code for code, value in enumerate(dict.fromkeys(column))}
-        return cls(list(index), np.fromiter(map(index.__getitem__, column), np.intp, len(column)))
+        return cls(list(index), np.fromiter(map(index.__getitem__, column), np.intp, len(column)), word or name)
 
 
 class Groups(NamedTuple):
@@ -50,12 +52,12 @@ def groups_of(scenes: Tag, rows: Rows) -> Groups:
     if (count := int(present.sum())) > 1:
         # Neighbours are folded together: if they are alike, that widens the interval, as it should.
         labels = _stretches(count, MOST_GROUPS)[np.cumsum(present)[codes] - 1]
-        description = f"{count} scenes" + (f" in {MOST_GROUPS} groups" if count > MOST_GROUPS else "")
+        description = f"{count} {scenes.word}s" + (f" in {MOST_GROUPS} groups" if count > MOST_GROUPS else "")
         return Groups(labels, min(count, MOST_GROUPS), Sampling("scene", count, description))
     if len(rows) < BLOCKS:
-        description = f"{len(rows)} sample{'s' * (len(rows) != 1)} of one scene"
+        description = f"{len(rows)} sample{'s' * (len(rows) != 1)} of one {scenes.word}"
         return Groups(np.zeros(len(rows), np.intp), 1, Sampling("none", 0, description))
-    source = "one scene, which speak for that video alone"
+    source = f"one {scenes.word}, which speak for it alone"
     if scenes.names[codes[0]] is None:
         source = "frames with no scene tag, which are taken for one video and speak for it alone"
     return Groups(_stretches(len(rows), BLOCKS), BLOCKS, Sampling("block", BLOCKS, f"{BLOCKS} blocks of {source}"))
@@ -86,14 +88,20 @@ def effective_frames(series: Floats) -> float:
     return len(series) * (1 - r) / (1 + r)
 
 
-def why_no_interval(deletions: Floats | None, series: Floats | None) -> str | None:
+def why_no_interval(deletions: Floats | None, series: Floats | None, scenes: Tag) -> str | None:
     """`series` is given when the groups are blocks."""
     if deletions is None:
-        return "there is one scene, with too few samples"
+        return f"there is one {scenes.word}, with too few samples"
     if not (np.abs(deletions) < _LARGEST_SCORE).all():
-        return "the score is undefined or out of range without one of the scenes or blocks"
+        return f"the score is undefined or out of range without one of the {scenes.word}s or blocks"
     if series is not None and (worth := effective_frames(series)) < LEAST_EFFECTIVE_FRAMES:
         return (
-            f"the frames of one video are worth {int(worth)} independent ones, and {LEAST_EFFECTIVE_FRAMES} are needed"
+            f"the samples of one {scenes.word} are worth {int(worth)} independent ones, "
+            f"and {LEAST_EFFECTIVE_FRAMES} are needed"
         )
     return None
+
+
+def missable_share(scenes: int) -> float:
+    """A failure that strikes fewer scenes than this is absent from a sample of them too often to be ruled out."""
+    return 1 - math.pow(1 - CONFIDENCE, 1 / scenes)

@@ -3,6 +3,8 @@
 import dataclasses
 import decimal
 
+import msgspec
+
 from plumbench.record import Gate
 from plumbench.statistics.paired import Difference
 from plumbench.statistics.rules import Rule
@@ -13,7 +15,7 @@ _TWO_DIGITS_UP = decimal.Context(prec=2, rounding=decimal.ROUND_CEILING)
 
 def describe(gate: Gate, difference: Difference, rule: Rule) -> str:
     """The first line stands alone."""
-    change, baseline = difference.worse_by, difference.baseline
+    change, baseline, word = difference.worse_by, difference.baseline, difference.scenes.word
     if rule.is_limit:
         summary = f"{difference.value:.5g} against the limit {rule.form} {baseline:g}"
     elif difference.identical:
@@ -28,7 +30,7 @@ def describe(gate: Gate, difference: Difference, rule: Rule) -> str:
     if gate.ci is None:
         lines.append(f"No interval, as {difference.no_interval}. Unit: {gate.sampling.description}.")
         lines.append(
-            "Add scenes, give independent pictures their own scene tags, "
+            f"Add {word}s, give independent pictures their own scene tags, "
             "or go by the point estimate with --on-inconclusive=estimate."
         )
     elif not difference.identical:
@@ -40,14 +42,17 @@ def describe(gate: Gate, difference: Difference, rule: Rule) -> str:
         if gate.verdict == "inconclusive":
             lines.append(f"It would have passed with --tolerance='{_passing_rule(gate, difference, rule)}'.")
         if gate.more_scenes:
-            lines[-1] += f" About {gate.more_scenes:,} more scene{'s' * (gate.more_scenes > 1)} would settle it."
+            lines[-1] += f" About {gate.more_scenes:,} more {word}{'s' * (gate.more_scenes > 1)} would settle it."
     if gate.verdict == "inconclusive" and gate.accepted:
         lines.append("It is let through by --on-inconclusive.")
-    if gate.worst_scenes:
-        lines.append("Scenes furthest past the limit:" if rule.is_limit else "Scenes that got worst:")
-        for scene in gate.worst_scenes:
-            before = "" if rule.is_limit else f"{scene.baseline:.4g} -> "
-            lines.append(f"  {scene.scene}: {before}{scene.value:.4g} (worse by {scene.worse_by:.3g})")
+    scenes_are_samples = gate.worst_samples and gate.sampling.count == len(difference.rows)
+    for kind, changes in ((word, [] if scenes_are_samples else gate.worst_scenes), ("sample", gate.worst_samples)):
+        if changes:
+            lines.append(f"{kind.capitalize()}s {'furthest past the limit' if rule.is_limit else 'that got worst'}:")
+            for name, before, now, worse_by in map(msgspec.structs.astuple, changes):
+                lines.append(
+                    f"  {name}: {f'{before:.4g} -> ' * (not rule.is_limit)}{now:.4g} (worse by {worse_by:.3g})"
+                )
     return "\n  ".join([*lines, *gate.notes])
 
 

@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from plumbench.contracts import Metric
-from plumbench.record import SceneChange
+from plumbench.record import SampleChange, SceneChange
 from plumbench.statistics.jackknife import MOST_GROUPS, Groups, Tag, frame_series, groups_of, why_no_interval
 from plumbench.statistics.matching import SAVE_AGAIN, NotComparableError, examples
 from plumbench.statistics.scores import Floats, Rows, has_column, is_defined, rows_by_label, scores_on, scores_without
 from plumbench.statistics.stored import StoredRun, rounded
 from plumbench.table import SampleTable
 
-MOST_WORST_SCENES = 5
+MOST_WORST = 5
+LEFT_OUT = "Left out:"
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Difference:
             self.baselines, self.deletions = self._without(self.groups.labels)
         if self.groups.sampling.unit == "block":
             series = frame_series(lambda labels: self._without(labels)[1], len(self.rows), bool(self.metric.pool))
-        self.no_interval = why_no_interval(self.deletions if self.groups.size > 1 else None, series)
+        self.no_interval = why_no_interval(self.deletions if self.groups.size > 1 else None, series, self.scenes)
 
     @property
     def _sign(self) -> int:
@@ -69,7 +70,7 @@ class Difference:
             before = scores_without([self.metric], self.before, self.rows, labels)[0]
         return before, self._sign * (now - before)
 
-    def worst_scenes(self) -> list[SceneChange]:
+    def worst_scenes(self, most: int | None = MOST_WORST) -> list[SceneChange]:
         rows = self.rows
         if self.groups.sampling.unit != "scene":
             return []
@@ -83,7 +84,18 @@ class Difference:
                 before, now = self._scores(own)
                 changes.append(SceneChange(name or "(no scene tag)", before, now, self._sign * (now - before)))
         worse = [change for change in changes if change.worse_by > 0]
-        return sorted(worse, key=lambda change: -change.worse_by)[:MOST_WORST_SCENES]
+        return sorted(worse, key=lambda change: -change.worse_by)[:most]
+
+    def worst_samples(self, most: int | None = MOST_WORST) -> list[SampleChange]:
+        if self.metric.pool:
+            return []
+        key, ids = self.metric.key, self.now.ids
+        now = self.now.values[key]
+        before = np.full_like(now, self.before) if isinstance(self.before, float) else self.before.values[key]
+        worse_by = self._sign * (now - before)
+        rows = self.rows[worse_by[self.rows] > 0]
+        rows = rows[np.argsort(-worse_by[rows], kind="stable")[:most]]
+        return [SampleChange(ids[row], float(before[row]), float(now[row]), float(worse_by[row])) for row in rows]
 
 
 def rows_where(table: SampleTable, where: Mapping[str, str]) -> Rows:
@@ -116,7 +128,7 @@ def _paired_rows(metric: Metric, before: SampleTable, now: SampleTable, rows: Ro
     lost, gained = rows[had & ~has], int((has & ~had).sum())
     if not had.any():
         raise NotComparableError("its score is null in the baseline")
-    notes = [f"Left out: {gained} samples on which only the new run has a value."] if gained else []
+    notes = [f"{LEFT_OUT} {gained} samples on which only the new run has a value."] if gained else []
     if lost.size:
         named = examples([now.ids[row] for row in lost.tolist()])
         if lost.size > gained or metric.pool:
@@ -125,14 +137,14 @@ def _paired_rows(metric: Metric, before: SampleTable, now: SampleTable, rows: Ro
                 "Look at those answers, or gate a metric that counts a missing answer as wrong.",
             )
         seen = np.concatenate([table.values[metric.key][rows] for table in (before, now)])
-        now.values[metric.key][lost] = worst = np.nanmax(seen) if metric.better == "lower" else np.nanmin(seen)
+        now.values[metric.key][lost] = worst = seen[np.nanargmax(metric.worse_sign * seen)]
         notes.append(
             f"It has no value on {named} where the baseline has one; each counts as {worst:.4g}, the worst seen."
         )
     return rows[had], notes
 
 
-def against_run(metric: Metric, before: StoredRun, now: SampleTable, rows: Rows) -> Difference:
+def against_run(metric: Metric, before: StoredRun, now: SampleTable, rows: Rows, word: str = "scene") -> Difference:
     """Both runs have the same ids. `rows` and the scenes are those of `now`."""
     stored = before.record.metrics.get(metric.key)
     if stored is None or not has_column(metric, before.table):
@@ -143,7 +155,7 @@ def against_run(metric: Metric, before: StoredRun, now: SampleTable, rows: Rows)
         raise NotComparableError("its score is null in the baseline")
     old, new = (_one_column(metric, table, now.ids) for table in (before.table, now))
     paired, notes = _paired_rows(metric, old, new, rows)
-    difference = Difference(metric, old, new, paired, Tag.of(now, "scene"), notes)
+    difference = Difference(metric, old, new, paired, Tag.of(now, "scene", word), notes)
     # Pooled scores may break ties by the samples' order, so only the same order must give the same number.
     if len(rows) == len(now) and before.table.ids == now.ids and not _agree(difference.baseline, stored.value, old):
         raise NotComparableError(
@@ -160,8 +172,8 @@ def _agree(recomputed: float, stored: float, column: SampleTable) -> bool:
     return abs(recomputed - stored) <= 1e-6 * scale + 1e-12
 
 
-def against_limit(metric: Metric, limit: float, now: SampleTable, rows: Rows) -> Difference:
+def against_limit(metric: Metric, limit: float, now: SampleTable, rows: Rows, word: str = "scene") -> Difference:
     rows = rows[is_defined(metric, now)[rows]]
     if not rows.size:
         raise NotComparableError("its score is null")
-    return Difference(metric, float(limit), now, rows, Tag.of(now, "scene"))
+    return Difference(metric, float(limit), now, rows, Tag.of(now, "scene", word))

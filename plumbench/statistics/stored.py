@@ -19,10 +19,11 @@ from plumbench.table import SampleTable
 
 BASELINE_FORMAT = "plumbench-baseline"
 MOST_BYTES = 1 << 30
+MOST_DEPTH = 20
 _KEPT_BITS = 24
 _KEPT_FACTS = ("kind", "revision", "device", "precision")
 _SAVE_HINT = "Make a baseline with --save-baseline=PATH, or name a report.json."
-_UNREADABLE = (OSError, ValueError, TypeError, KeyError, RecursionError, zlib.error, msgspec.MsgspecError)
+_UNREADABLE = (OSError, ValueError, TypeError, KeyError, RecursionError, MemoryError, zlib.error, msgspec.MsgspecError)
 
 
 class _Header(msgspec.Struct):
@@ -61,9 +62,13 @@ class StoredRun:
             return self._read() if self.record.status == "ok" else SampleTable()
         except _UNREADABLE as error:
             raise ConfigError(
-                f'Cannot read the samples of "{self.record.model}" that belong to "{self.path}": {error}',
+                f'Cannot read the samples of "{self.record.model}" that belong to "{self.path}": {_cause(error)}',
                 "A report needs its run folders beside it. A baseline stands alone, and cannot be edited by hand.",
             ) from error
+
+
+def _cause(error: Exception) -> str:
+    return "there is not enough memory" if isinstance(error, MemoryError) else str(error)
 
 
 def rounded(values: Floats) -> Floats:
@@ -78,7 +83,17 @@ def write_baseline(path: Path, runs: Sequence[StoredRun], environment: dict[str,
     baseline = _Baseline(
         environment=environment, runs=[_essentials(run.record) for run in runs], tables=list(map(_packed, runs))
     )
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(baseline), indent=1), b"\n", durable=True)
+    text = msgspec.json.format(msgspec.json.encode(baseline), indent=1) + b"\n"
+    write_atomically(path, _small_enough(text), durable=True)
+
+
+def _small_enough(data: bytes) -> bytes:
+    if len(data) > MOST_BYTES:
+        raise ConfigError(
+            f"The baseline was not saved: it would be larger than {MOST_BYTES >> 20} MB, and could not be opened.",
+            "Save one for each task, or use --limit.",
+        )
+    return data
 
 
 def _essentials(record: RunRecord) -> dict[str, Any]:
@@ -105,7 +120,7 @@ def _packed(run: StoredRun) -> bytes:
     columns = _Columns(
         table.ids, table.status, table.truth_digest, table.input_digest, table.tags, values, table.statistics
     )
-    return zlib.compress(pack(columns), level=1)
+    return zlib.compress(_small_enough(pack(columns)), level=1)
 
 
 def _unpacked(packed: bytes) -> SampleTable:
@@ -140,20 +155,31 @@ def open_results(path: Path) -> list[StoredRun]:
     try:
         path = path / "report.json" if path.is_dir() else path
         stat = path.stat()
+        if not path.is_file():
+            raise ValueError("it is a pipe or a device, which cannot be read twice")
         if stat.st_size > MOST_BYTES:
             raise ValueError(f"it is larger than {MOST_BYTES >> 20} MB")
         return _opened(path, (stat.st_dev, stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns))
     except FileNotFoundError as error:
         raise ConfigError(f'There is no baseline or report "{path}".', _SAVE_HINT) from error
     except _UNREADABLE as error:
-        raise ConfigError(f'"{path}" is not a baseline or a report in UTF-8 JSON: {error}.', _SAVE_HINT) from error
+        raise ConfigError(
+            f'"{path}" is not a baseline or a report in UTF-8 JSON: {_cause(error)}.', _SAVE_HINT
+        ) from error
 
 
 @functools.lru_cache(maxsize=1)
 def _opened(path: Path, _stamp: tuple[int, ...]) -> list[StoredRun]:
-    text = path.read_text(encoding="utf-8-sig")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ConfigError(
+            f'"{path}" is not UTF-8 text: {error}.', "Windows PowerShell's > writes UTF-16; let git check the file out."
+        ) from error
     if text.startswith("version https://git-lfs"):
         raise ConfigError(f'"{path}" is a Git LFS pointer.', "Run: git lfs pull")
+    if "\n<<<<<<< " in text:
+        raise ConfigError(f'"{path}" has an unresolved merge conflict.', "Take one side whole, or save it again.")
     header = msgspec.json.decode(text, type=_Header)
     if not 1 <= header.schema_version <= SCHEMA_VERSION:
         raise ConfigError(
@@ -162,6 +188,8 @@ def _opened(path: Path, _stamp: tuple[int, ...]) -> list[StoredRun]:
         )
     if header.format == BASELINE_FORMAT:
         baseline = msgspec.json.decode(text, type=_Baseline)
+        if len(baseline.runs) != len(baseline.tables):
+            raise ValueError(f"it has {len(baseline.runs)} runs, and samples for {len(baseline.tables)}")
         runs = [
             StoredRun(msgspec.convert(run, RunRecord), baseline.environment, path, functools.partial(_unpacked, table))
             for run, table in zip(baseline.runs, baseline.tables, strict=True)
@@ -170,4 +198,14 @@ def _opened(path: Path, _stamp: tuple[int, ...]) -> list[StoredRun]:
         runs = runs_of_report(msgspec.json.decode(text, type=Report), path)
     if not runs:
         raise ValueError("it holds no run")
+    for facts in (runs[0].environment, *(run.record.model_facts for run in runs)):
+        _require_shallow(facts, MOST_DEPTH)
     return runs
+
+
+def _require_shallow(facts: Any, depth: int) -> None:
+    """These are walked after the run, when an error would cost its report."""
+    if depth < 0:
+        raise ValueError(f"it is nested more than {MOST_DEPTH} deep")
+    for inner in facts.values() if isinstance(facts, dict) else facts if isinstance(facts, list) else ():
+        _require_shallow(inner, depth - 1)

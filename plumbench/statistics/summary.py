@@ -61,7 +61,7 @@ def summarise(record: RunRecord, table: SampleTable, metrics: Sequence[Metric]) 
             record.metrics[metric.key] = score
     if record.counts.failed or "scored" not in table.status:
         return
-    scenes = Tag.of(table, "scene")
+    scenes = Tag.of(table, "scene", record.scene_word)
     record.sampling = groups_of(scenes, np.flatnonzero([status == "scored" for status in table.status])).sampling
     slices = list(_slices(record, table))
     for family in families(metrics):
@@ -96,7 +96,7 @@ def _add_intervals(
         groups = groups_of(scenes, rows)
         if groups.sampling.unit != record.sampling.unit:
             return [(None, "it is defined on too small a part of the data")] * len(values)
-        return _intervals(family, table, rows, groups, values)
+        return _intervals(family, table, rows, scenes, groups, values)
 
     for score, found in zip(scores, intervals(np.flatnonzero(defined), [s.value for s in scores]), strict=True):
         if score.value is not None:
@@ -109,16 +109,16 @@ def _add_intervals(
 
 
 def _intervals(
-    family: list[Metric], table: SampleTable, rows: Rows, groups: Groups, values: Sequence[float | None]
+    family: list[Metric], table: SampleTable, rows: Rows, scenes: Tag, groups: Groups, values: Sequence[float | None]
 ) -> list[tuple[Interval, str | None]]:
     if groups.size == 1:
-        return [(None, why_no_interval(None, None))] * len(values)
+        return [(None, why_no_interval(None, None, scenes))] * len(values)
     without = functools.partial(scores_without, family, table, rows)
     deletions = without(groups.labels)
     series = frame_series(without, len(rows), bool(family[0].pool)) if groups.sampling.unit == "block" else None
     found: list[tuple[Interval, str | None]] = []
     for index, value in enumerate(values):
-        reason = why_no_interval(deletions[index], None if series is None else series[index])
+        reason = why_no_interval(deletions[index], None if series is None else series[index], scenes)
         half = None if reason else plain(half_width(deletions[index]))
         if value is None or half is None:
             found.append((None, reason))

@@ -1,13 +1,25 @@
+import base64
 import json
+import os
+import resource
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 from gating import gate, save, scores
+from harness import command
 
 from plumbench import ConfigError, RunConfig
 from plumbench.statistics import stored
-from plumbench.statistics.gates import apply_gates, baseline_values, note_environment, require_baseline_runs
+from plumbench.statistics.gates import (
+    apply_gates,
+    baseline_values,
+    check_gate_options,
+    note_environment,
+    require_baseline_runs,
+    ungated_runs,
+)
 from plumbench.statistics.stored import open_results
 
 VALUES = np.linspace(1, 2, 6)
@@ -89,8 +101,9 @@ def test_an_edited_score_is_noticed():
     assert "the file was edited" in gate(scores(VALUES), before).message
 
 
-def test_a_bom_and_windows_line_ends_change_nothing():
+def test_a_bom_windows_line_ends_and_a_formatter_change_nothing():
     path = Path(save(scores([1, 2])))
+    path.write_text(json.dumps(json.loads(path.read_text()), indent="\t", sort_keys=True))
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
     assert open_results(path)[0].table.values["loss"].tolist() == [1, 2]
 
@@ -102,6 +115,9 @@ def test_a_bom_and_windows_line_ends_change_nothing():
         (lambda text: "", "not a baseline"),
         (lambda text: "[" * 100_000, "not a baseline"),
         (lambda text: '{"schema_version": 1}', "holds no run"),
+        (lambda text: text.replace('"environment": {}', '"environment": ' + '{"a":' * 500 + "1" + "}" * 500), "nested"),
+        (lambda text: text.replace('\n "tables"', '\n<<<<<<< HEAD\n "tables"'), "merge conflict"),
+        (lambda text: text.replace('"tables": [', '"tables": ["",'), "1 runs, and samples for 2"),
         (lambda text: "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (lambda text: text.replace('"schema_version": 1', '"schema_version": 2'), "format version 2"),
         (lambda text: text.replace(table := json.loads(text)["tables"][0], table[:40]), "cut short"),
@@ -119,3 +135,45 @@ def test_samples_that_inflate_past_the_limit_are_refused(monkeypatch):
     monkeypatch.setattr(stored, "MOST_BYTES", path.stat().st_size)
     with pytest.raises(ConfigError, match="larger than"):
         _ = open_results(path)[0].table
+
+
+def test_a_baseline_that_could_not_be_opened_is_not_saved(monkeypatch):
+    monkeypatch.setattr(stored, "MOST_BYTES", 5000)
+    with pytest.raises(ConfigError, match="not saved"):
+        save(scores(np.zeros(1000), scenes=None))
+    assert not Path("baseline.json").exists()
+
+
+def test_a_small_file_that_inflates_past_the_memory_is_refused():
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (500 << 20, 500 << 20))
+        resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+
+    packer = zlib.compressobj()
+    start, megabyte = (packer.compress(bytes(1 << 20)) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
+    baseline = json.loads(Path(save(scores(VALUES), scores(VALUES, model="b"))).read_text())
+    baseline["tables"] = [base64.b64encode(start + megabyte * 4000).decode()] * 2
+    Path("baseline.json").write_text(json.dumps(baseline))
+    done = command("compare", "baseline.json", preexec_fn=cap, env={"OPENBLAS_NUM_THREADS": "1"})
+    assert (done.code, "not enough memory" in done.output) == (4, True), done.output
+
+
+def test_utf_16_and_a_pipe_are_named():
+    path = Path(save(scores(VALUES)))
+    path.write_text(path.read_text(), encoding="utf-16")
+    os.mkfifo("pipe")
+    for name, words in ((path, "UTF-16"), ("pipe", "a pipe")):
+        with pytest.raises(ConfigError, match=words):
+            open_results(Path(name))
+
+
+@pytest.mark.parametrize("path", ["plumbench-results", "plumbench-results/report.json"])
+def test_the_report_that_a_command_replaces_cannot_be_its_baseline(path):
+    with pytest.raises(ConfigError, match="would pass next time"):
+        check_gate_options(RunConfig(baseline=path).resolved(), [])
+
+
+def test_the_baselines_other_runs_are_named_but_not_one_that_was_renamed():
+    runs = [scores(VALUES, model="a"), scores(VALUES, model="b"), scores(VALUES, task="other", model="old")]
+    records = [runs[0].record, scores(VALUES, task="other", model="new", data="moved").record]
+    assert ungated_runs(records, RunConfig(baseline=save(*runs)).resolved()) == ["b on toy, d (all)"]

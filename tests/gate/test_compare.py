@@ -1,3 +1,4 @@
+import csv
 from pathlib import Path
 
 import numpy as np
@@ -64,3 +65,15 @@ def test_what_cannot_be_compared_is_an_error(options, words, capsys):
     paths = [save(scores(BASE), path="a.json"), save(scores(BASE, protocol="other/1"), path="b.json")]
     assert main(["compare", *paths, *options]) != 0
     assert words in capsys.readouterr().err
+
+
+def test_every_sample_that_got_worse_is_written_worst_first_and_stays_text(capsys):
+    runs = [scores(np.ones(14), model="old"), scores(np.arange(14), model="new")]
+    for run in runs:
+        run.table.ids[13] = '=A1,"é"'
+    assert main(["compare", save(*runs), "--samples=worse.csv"]) == 0
+    _, *rows = csv.reader(Path("worse.csv").read_text(encoding="utf-8").splitlines())
+    assert rows[0] == ["toy", "d", "loss", '\'=A1,"é"', "1", "13", "12"]
+    assert [row[3] for row in rows[1:]] == [f"s{index}" for index in range(12, 1, -1)]
+    text = capsys.readouterr().out
+    assert ("s4 " in text, "s3 " in text) == (True, False)

@@ -55,7 +55,7 @@ def test_very_many_scenes_are_folded_and_keep_about_the_same_interval():
     assert record.scenes == {}
 
 
-@pytest.mark.parametrize(("scenes", "words"), [(["v"] * 200, "that video alone"), (None, "no scene tag")])
+@pytest.mark.parametrize(("scenes", "words"), [(["v"] * 200, "speak for it alone"), (None, "no scene tag")])
 def test_one_video_has_an_interval_only_with_evidence_that_its_frames_are_independent_enough(scenes, words):
     noise = np.random.default_rng(0).normal(size=200)
     record = scores(noise, scenes=scenes).record

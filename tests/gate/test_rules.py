@@ -1,9 +1,13 @@
+import contextlib
+
 import pytest
 from harness import write
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from plumbench import ConfigError, RunConfig, get_task_spec
 from plumbench.statistics.gates import check_gate_options
-from plumbench.statistics.rules import Rule, parse_rule, rules_for
+from plumbench.statistics.rules import Rule, parse_rule, require_known, rules_for
 
 
 @pytest.mark.parametrize(
@@ -60,3 +64,30 @@ def test_the_settings_file_may_hold_rules_for_other_tasks_but_no_typo():
     write("plumbench.toml", 'tolerance = ["vidoe_depth=3%"]')
     with pytest.raises(ConfigError, match="vidoe_depth"):
         check_gate_options(RunConfig().resolved(), tasks)
+
+
+PIECES = [
+    *"[]=,%*:<>.-+e 01٣\n\x00",
+    "<=",
+    ">=",
+    "absrel",
+    "delta1",
+    "video_depth",
+    "phase",
+    "1e400",
+    "nan",
+    "[a=b]",
+    "=2%",
+]
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=9).map("".join))
+def test_any_text_is_refused_or_becomes_a_gate_that_reads_back_as_itself(text):
+    task = get_task_spec("video_depth")
+    with contextlib.suppress(ConfigError):
+        require_known(rule := parse_rule(text), [task])
+        keys = [metric.key for metric in task.metrics]
+        gates = rules_for([rule], task.name, keys, task.primary_metric, {})
+        assert (rule.where, rule.form, rule.amount) in [(gate.where, gate.form, gate.amount) for gate in gates]
+        assert parse_rule(str(rule)) == rule

@@ -125,7 +125,7 @@ def test_one_scene_follows_the_block_rule(metric, frames, wave, verdict):
     sides = [1 + change, np.ones(frames)] if metric is LOSS else [[[1 - x, 1] for x in change], [[1, 1]] * frames]
     found = gate(*(scores(side, metric, scenes=["v"] * frames) for side in sides))
     assert (found.verdict, found.ci is None, found.sampling.unit) == (verdict, verdict != "fail", "block")
-    assert "that video alone" in found.message
+    assert "speak for it alone" in found.message
 
 
 def test_a_pooled_gate_on_many_scenes_finds_the_scene_that_broke():
@@ -174,3 +174,35 @@ def test_what_cannot_be_judged_fails_whatever_on_inconclusive_says(after, before
     found = gates(after, before, tolerance=rule, on_inconclusive="pass")[-1]
     assert (found.verdict, found.accepted, after.record.passed) == ("fail", False, False)
     assert words in found.message
+
+
+@pytest.mark.parametrize(("metric", "sign"), [(LOSS, 1), (ACCURACY, -1)])
+def test_a_limit_is_not_met_by_trading_hard_answers_for_easy_ones(metric, sign):
+    before, after = (
+        sign * np.array(values) for values in ([1] * 5 + [9] * 5 + [NAN] * 5, [1] * 5 + [NAN] * 5 + [1] * 5)
+    )
+    rule = f"{metric.key}{'<=' if sign > 0 else '>='}{2 * sign}"
+    (limit,) = (found for found in gates(scores(after, metric), scores(before, metric), tolerance=rule) if found.limit)
+    assert (limit.accepted, limit.value) == (False, pytest.approx(sign * 55 / 15))
+    assert [note[:15] for note in limit.notes] == ["It has no value"]
+
+
+def test_a_gate_that_does_not_pass_names_the_samples_that_got_worst():
+    change = np.array([0, 0.3, -1, 0.5, 0, 0, 0.1, 0, 0, 0])
+    found = gate(*(scores(values, ACCURACY, "aabbccddee") for values in (BEFORE - change, BEFORE)))
+    assert [(each.id, round(each.worse_by, 3)) for each in found.worst_samples] == [
+        ("s3", 0.5),
+        ("s1", 0.3),
+        ("s6", 0.1),
+    ]
+    assert "Samples that got worst:\n    s3: 1.333 -> 0.8333 (worse by 0.5)" in found.message
+
+
+def test_medical_scenes_are_called_cases():
+    after = scores(BEFORE + 0.005 + NOISE, scenes="aabbccddee", data_facts={"scene_word": "case"})
+    message = gate(after, scores(BEFORE), tolerance="0").message
+    assert ("5 cases" in message, "scene" in message.lower(), after.record.sampling.description) == (
+        True,
+        False,
+        "5 cases",
+    )

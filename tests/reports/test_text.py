@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from report_samples import HOSTILE, hostile_run, worsened_run
 
-from plumbench.record import Gate, Report, RunRecord, Score
+from plumbench.record import Counts, Gate, Report, RunRecord, Sampling, Score
 from plumbench.reports import markdown, wording
 from plumbench.reports.plots import Axis
 from plumbench.reports.terminal import scores_text
@@ -97,3 +97,29 @@ def test_an_axis_spans_its_values_with_distinct_labels(values):
     assert len(set(map(wording.number, axis.ticks))) == len(axis.ticks)
     slack = 1e-9 * (axis.ticks[-1] - axis.ticks[0])
     assert all(axis.ticks[0] - slack <= value <= axis.ticks[-1] + slack for value in values if value is not None)
+
+
+def test_a_mean_over_fewer_answers_is_marked_and_does_not_lead():
+    shy, whole = (record(name, value, counts=Counts(9, 9)) for name, value in (("shy", 0.1), ("whole", 0.5)))
+    shy.metrics["x"].count, whole.metrics["x"].count = 2, 9
+    (group,) = wording.comparable_groups([shy, whole])
+    assert [wording.score_cells(run, ["x"]) for run in group] == [["0.5"], ["0.1 n=2"]]
+
+
+@pytest.mark.parametrize(
+    ("samplings", "words"),
+    [
+        (
+            [("scene", 100)],
+            "A pass bounds the average on data like this: 100 scenes can miss a failure that strikes up to 3%",
+        ),
+        ([("scene", 100), ("scene", 12)], "A pass of x=1% bounds the average on data like this: 12 scenes can miss"),
+        ([("scene", 3)], "up to 63% of scenes"),
+        ([("scene", 3), ("block", 5)], "one scene alone"),
+    ],
+)
+def test_a_pass_says_what_its_weakest_gate_can_miss(samplings, words):
+    runs = [gated("pass", True) for _ in samplings]
+    for run, sampling in zip(runs, samplings, strict=True):
+        run.gates[0].rule, run.gates[0].sampling = "x=1%", Sampling(*sampling)
+    assert words in markdown.report_markdown(Report(runs=runs))
