@@ -14,13 +14,16 @@ test: $(VENV)/.test  ## Tests that need torch, Ray or ONNX skip until `make dev`
 dev: $(VENV)/.dev
 
 $(VENV)/bin/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.base: pyproject.toml | $(VENV)/bin/python
+	@echo "Installing into $(VENV), which takes about a minute."
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
 $(VENV)/.test $(VENV)/.dev: pyproject.toml | $(VENV)/bin/python
+	@echo "Installing into $(VENV), which takes a few minutes."
 	$(BIN)/python -m pip install --quiet --editable ".[$(subst .,,$(@F))]"
 	touch $@ $(VENV)/.test $(VENV)/.base
 

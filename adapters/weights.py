@@ -9,8 +9,10 @@ import xxhash
 from plumbench.contracts.sources import file_stamp
 from plumbench.disk import cache_root, write_atomically
 from plumbench.errors import ModelError
+from plumbench.waits import waiting
 
 
+@waiting("hashing the checkpoint")
 def checkpoint_digest(path: Path) -> str:
     """A hash of a file's bytes, or of a folder's names and bytes. It is remembered until a file changes."""
     if not path.exists():

@@ -31,6 +31,7 @@ ENV USER=plumbench \
     HOME=/cache/home \
     HF_HOME=/cache/huggingface \
     NUMBA_CACHE_DIR=/cache/numba \
+    ORT_DISABLE_TELEMETRY=1 \
     PLUMBENCH_CACHE=/cache/plumbench \
     PLUMBENCH_IMAGE=${IMAGE} \
     PLUMBENCH_BASE_IMAGE=${BASE} \

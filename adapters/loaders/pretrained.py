@@ -15,6 +15,7 @@ from plumbench.discovery import modules_of
 from plumbench.errors import ModelError, import_extra, suggest
 from plumbench.fixtures.files import JsonFile
 from plumbench.redaction import redact
+from plumbench.waits import waiting
 
 PRIORITY = 90
 _HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(\S+))?")
@@ -86,6 +87,7 @@ def _family_of(checkpoint: Checkpoint) -> tuple[ModuleType, Declaration]:
     )
 
 
+@waiting("asking the Hub for the model's configuration")
 def _hub_file(repo: str, name: str, revision: str | None) -> Path | None:
     """None if the repository has no such file. With a commit hash, a warm cache answers without a request."""
     from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, try_to_load_from_cache

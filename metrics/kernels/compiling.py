@@ -4,8 +4,25 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
+
+from plumbench.waits import current_waits
 
 F = TypeVar("F", bound=Callable[..., Any])
+_COMPILING = "compiling kernels for this machine (first use only, up to a minute)"
+
+
+class _CompileNotice(event.Listener):
+    """numba tells of each real compilation, and of no load from its cache."""
+
+    def on_start(self, event: object) -> None:
+        current_waits.append(_COMPILING)
+
+    def on_end(self, event: object) -> None:
+        current_waits.remove(_COMPILING)
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 def kernel(function: F) -> F:

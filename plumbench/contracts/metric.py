@@ -11,6 +11,8 @@ import numpy as np
 from plumbench.errors import ConfigError
 
 RESERVED_KEYS = ("id", "status", "error", "flags", "latency_ms", "reused")
+WORSE_SIGN = {"lower": 1, "higher": -1}
+"""By which way is better. Multiplied by this, a larger value is a worse one."""
 
 
 def add_up(statistics: Sequence[Any]) -> Any:
@@ -94,8 +96,7 @@ class Metric:
 
     @property
     def worse_sign(self) -> int:
-        """Multiplied by this, a larger value is a worse one."""
-        return 1 if self.better == "lower" else -1
+        return WORSE_SIGN[self.better]
 
 
 def _finish_one(key: str, finish: Callable[[Any], float | None], counts: Any) -> dict[str, Any]:

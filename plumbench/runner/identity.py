@@ -46,7 +46,12 @@ def describe(value: Any) -> tuple[bytes, list[Source]]:
         fix = "Wrap it in a reference, such as ImageFile(path)." if isinstance(item, os.PathLike) else ""
         raise DataError(f"A sample holds a {type(item).__name__}; expected plain data, arrays or references.", fix)
 
-    return msgspec.msgpack.encode(value, enc_hook=convert, order="deterministic"), sources
+    try:
+        return msgspec.msgpack.encode(value, enc_hook=convert, order="deterministic"), sources
+    except UnicodeEncodeError as error:
+        raise DataError(f"The name {error.object!a:.200} is not valid UTF-8.", "Rename the file or folder.") from error
+    except OverflowError as error:
+        raise DataError("A sample holds a whole number above 2**64.", "Write it as text or as a decimal.") from error
 
 
 def content_digest(value: Any) -> bytes:

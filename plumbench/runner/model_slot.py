@@ -1,12 +1,14 @@
 """The one model that a process holds in memory."""
 
 import gc
+import importlib.util
 
 from plumbench.adapters.devices import torch_device
 from plumbench.contracts import LoadContext, Model, Predictor
 from plumbench.errors import ModelError, PlumbenchError
 from plumbench.runner.calling import seed_generators
 from plumbench.runner.scoring import describe_error
+from plumbench.waits import waiting
 
 
 class ModelSlot:
@@ -26,10 +28,12 @@ class ModelSlot:
             return predictor
         self.release()
         try:
-            if self._context.device not in ("auto", "cpu"):
+            # Without torch, the model's own library judges the name.
+            if self._context.device not in ("auto", "cpu") and importlib.util.find_spec("torch"):
                 torch_device(self._context)
             seed_generators(self._seed, "")  # so that workers that draw their weights draw the same
-            self._model, self._predictor = model, model.load(self._context)
+            with waiting(f"loading {model.spec.name}"):
+                self._model, self._predictor = model, model.load(self._context)
         except PlumbenchError as error:
             self._failures[model] = error
             raise

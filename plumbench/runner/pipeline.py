@@ -1,12 +1,12 @@
 """One worker's pass over a run. Threads decode ahead and score behind, while the main thread calls the model."""
 
-import concurrent.futures
 import contextlib
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from queue import SimpleQueue
 
 from filelock import FileLock
 
@@ -148,26 +148,32 @@ class Pipeline:
                 job.answer = answer
                 if answer.error and len(asked) > 1:  # find the sample at fault, on inputs that are untouched
                     job.call = None
-                    self._start(predictor, [self._hands.decode(job)])()
+                    self._start(predictor, [self._hands.decode(job, staging_for=predictor)])()
 
         return finish
 
     def _predict_concurrently(self, claims: Iterator[_Claim], predictor: Predictor) -> None:
-        def answer(job: Job) -> Job:
-            self._start(predictor, [self._hands.decode(job)])()
+        def answer(decoding: Future[Job]) -> Job:
+            job = decoding.result()
+            self._start(predictor, [job])()
             return self._hands.score_output(job)
 
         def store_arrivals(most_pending: int) -> None:
-            while len(pending) > most_pending:
-                for future in concurrent.futures.wait(pending, return_when="FIRST_COMPLETED").done:
-                    self._record(pending.pop(future), future.result(), save=True)
+            while len(pending) > most_pending or not arrivals.empty():
+                future = arrivals.get()
+                self._record(pending.pop(future), future.result())
+                for claim in self._claims if arrivals.empty() else ():
+                    claim.recorder.save()
 
         pending: dict[Future[Job], _Claim] = {}
+        arrivals: SimpleQueue[Future[Job]] = SimpleQueue()
         callers = ThreadPoolExecutor(predictor.concurrency, "plumbench-call")
         try:
             for claim in claims:
                 for job in self._jobs(claim):
-                    pending[callers.submit(answer, job)] = claim
+                    future = callers.submit(answer, self._pool.submit(self._hands.decode, job, staging_for=predictor))
+                    pending[future] = claim
+                    future.add_done_callback(arrivals.put)
                     store_arrivals(most_pending=2 * predictor.concurrency)
             store_arrivals(most_pending=0)
         finally:
@@ -207,13 +213,13 @@ class Pipeline:
             job = self._scoring[0][1].result()
             self._record(self._scoring.popleft()[0], job)
 
-    def _record(self, claim: _Claim, job: Job, save: bool = False) -> None:
+    def _record(self, claim: _Claim, job: Job) -> None:
         claim.recorder.add(job)
         claim.unfinished -= 1
         self._report(job.index + 1)
         if not claim.unfinished:
             self._close(claim, survived=True)
-        elif save or claim.recorder.is_due():
+        elif claim.recorder.is_due():
             claim.recorder.save()
 
     def _report(self, reached: int) -> None:

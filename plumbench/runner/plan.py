@@ -13,6 +13,7 @@ from plumbench.runner.identity import Digests, describe, digest_of, sample_diges
 from plumbench.runner.limit import spread
 from plumbench.runner.matrix import OwnLoader, Run
 from plumbench.runner.parts import positions_of_part
+from plumbench.waits import waiting
 
 LARGEST_SHARD = 64
 SMALLEST_SHARD = 4
@@ -181,16 +182,22 @@ def _steps(run: Run, samples: Sequence[Sample], positions: Sequence[int]) -> lis
 def _check_files(steps: Sequence[Step], clips: Sequence[Sample], fetch: bool, progress: ProgressCallback) -> list[str]:
     """Fetch what the steps read, stamp each with the state of its files, and list those that are missing."""
     of_steps = []
-    for step in steps:
-        description, sources = step.description()
-        step.stamp = digest_of(description)
-        of_steps.append(sources)
+    with waiting("listing the samples' files"):
+        for step in steps:
+            description, sources = step.description()
+            step.stamp = digest_of(description)
+            of_steps.append(sources)
     by_type: dict[type[Source], list[Source]] = {}
     for source in itertools.chain(*of_steps, *(describe(clip.inputs)[1] for clip in clips)):
         source.forget()
         by_type.setdefault(type(source), []).append(source)
     for kind, sources in by_type.items() if fetch else ():
         kind.prepare(sources, progress)
+    return _stamp(steps, of_steps)
+
+
+@waiting("checking the files")
+def _stamp(steps: Sequence[Step], of_steps: Sequence[Sequence[Source]]) -> list[str]:
     problems: dict[str, None] = {}
     for step, sources in zip(steps, of_steps, strict=True):
         stamps = []

@@ -5,16 +5,14 @@ import inspect
 import math
 import numbers
 import sys
-import traceback
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
 from plumbench.contracts import Decoded, Metric, Sample, Scored, Scorer, Values
 from plumbench.contracts.samples import is_flat_list
-from plumbench.errors import Excluded, PlumbenchError, PredictionError
+from plumbench.errors import Excluded, PlumbenchError, PredictionError, described
 from plumbench.redaction import redact
 from plumbench.runner.store import Row
 
@@ -43,10 +41,10 @@ def snapshot(output: Any) -> Any:
 
 def describe_error(error: BaseException, options: Mapping[str, Any] | None = None) -> str:
     """One text for a report. An error that is not ours also says where it was raised."""
-    text = str(error)
-    if not isinstance(error, PlumbenchError) and (frames := traceback.extract_tb(error.__traceback__)):
-        text = f"{text} (at {Path(frames[-1].filename).name}:{frames[-1].lineno})".strip()
-    text = text if isinstance(error, Excluded) else f"{type(error).__name__}: {text}"
+    if isinstance(error, Excluded):
+        text = str(error)
+    else:
+        text = f"{type(error).__name__}: {error}" if isinstance(error, PlumbenchError) else described(error)
     return redact(text, options)[:MAX_ERROR_LENGTH].encode(errors="replace").decode()
 
 

@@ -37,6 +37,7 @@ from plumbench.statistics.gates import apply_gates, baseline_values
 from plumbench.statistics.readiness import readiness_of
 from plumbench.statistics.summary import summarise
 from plumbench.table import SampleTable
+from plumbench.waits import waiting
 
 RECORD_FILE = "result.json"
 SAMPLES_FILE = "samples.parquet"
@@ -182,6 +183,7 @@ class Session:
         self._cluster.work(ledger, before, self.folder / "crashes" / ledger.plan.run.slug)
         self.workers = self._cluster.actors or 1
 
+    @waiting("computing the scores and drawing the pictures")
     def _assemble(self, record: RunRecord, ledger: Ledger) -> SampleTable:
         run, folder = ledger.plan.run, self.staging(ledger.plan.run.slug)
         collected = collect(ledger)

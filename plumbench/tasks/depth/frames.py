@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from plumbench.contracts import Decoded, Metric, Settings, TaskSpec, Values
+from plumbench.contracts import Decoded, Metric, Sample, Settings, TaskSpec, Values
+from plumbench.errors import DataError
 from plumbench.fixtures.manifest import RPX_INTRINSICS
 from plumbench.metrics import depth_geometry as geometry
 from plumbench.metrics.depth import DepthMap, depth_errors
 from plumbench.tasks.depth.maps import DepthScorer, looks_swapped
+
+_WITHOUT_CAMERA = {"boundary_f1", "tmc", "opw"}
 
 
 class FrameScorer(DepthScorer):
@@ -25,8 +28,17 @@ class FrameScorer(DepthScorer):
     def metrics(self) -> Sequence[Metric]:
         return [m for m in self.task.metrics if m.key in self.diagnostic_keys or m.key not in self._unreported]
 
-    def intrinsics(self, sample: Decoded) -> geometry.Intrinsics:
-        return RPX_INTRINSICS if self.rules.as_rpx else sample.context.get("intrinsics", RPX_INTRINSICS)
+    def intrinsics(self, sample: Decoded) -> geometry.Intrinsics | None:
+        return RPX_INTRINSICS if self.rules.as_rpx else sample.context.get("intrinsics")
+
+    def require_camera(self, frame: Sample) -> None:
+        needing = sorted(self.diagnostic_keys - _WITHOUT_CAMERA)
+        if needing and not self.rules.as_rpx and "intrinsics" not in frame.context:
+            raise DataError(
+                f'{", ".join(needing)} compare point clouds, but frame "{frame.id}" has no camera intrinsics.',
+                'Give the manifest "intrinsics": [fx, fy, cx, cy], or put the 3x3 matrix in camera-intrinsics.txt '
+                "in the data's folder.",
+            )
 
     def sum_on_device(self, outputs: Any, truths: Any) -> tuple[Any, dict[str, Any]] | None:
         from plumbench.metrics import depth_device as device
@@ -53,16 +65,15 @@ class FrameScorer(DepthScorer):
 
     def _diagnose(self, pred_m: DepthMap, sample: Decoded) -> Values:
         asked = self.diagnostic_keys
-        surfaces = (pred_m, sample.truth, self.rules.valid.mask(sample.truth), self.intrinsics(sample))
-        values: Values = {
-            key: geometry.fscore(*surfaces, radius_m=cm / 100)
-            for cm in (1, 2, 5, 10)
-            if (key := f"fscore_{cm}cm") in asked
-        }
+        values: Values = {"boundary_f1": geometry.boundary_f1(pred_m, sample.truth)} if "boundary_f1" in asked else {}
+        if (camera := self.intrinsics(sample)) is None:
+            return values
+        surfaces = (pred_m, sample.truth, self.rules.valid.mask(sample.truth), camera)
+        for cm in (1, 2, 5, 10):
+            if (key := f"fscore_{cm}cm") in asked:
+                values[key] = geometry.fscore(*surfaces, radius_m=cm / 100)
         if "chamfer_l1" in asked:
             values["chamfer_l1"] = geometry.chamfer_l1(*surfaces)
         if asked & {"normal_mae", "normal_acc1125"}:
             values.update(geometry.normal_errors(*surfaces))
-        if "boundary_f1" in asked:
-            values["boundary_f1"] = geometry.boundary_f1(pred_m, sample.truth)
         return values

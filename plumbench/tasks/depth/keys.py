@@ -47,7 +47,7 @@ _TAE = Metric(
     key="tae",
     unit="ratio",
     better="lower",
-    description="Relative error of a frame's depth moved into the next by the poses, and back",
+    description="Relative error of a frame's depth moved into the next, and back, given poses and intrinsics",
 )
 TEMPORAL_METRICS = [_TGM, _TGSE, higher("tcc", "SSIM", "Structural similarity of dp and dg"), _TAE]
 BINNED_TEMPORAL_METRICS = by_range([_TGM, _TGSE, _TAE])

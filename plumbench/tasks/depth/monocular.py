@@ -28,6 +28,7 @@ class ImageDepthScorer(FrameScorer):
 
     def samples(self, dataset: Dataset) -> Iterable[Sample]:
         for sample in super().samples(dataset):
+            self.require_camera(sample)
             if self.fits_groups and cell_of(sample.tags)[0] is None:
                 raise DataError(
                     f'Sample "{sample.id}" has no scene, so there is no cell to fit a relative model over.',

@@ -70,6 +70,8 @@ class VideoDepthScorer(FrameScorer):
                 )
                 for record in self._selected(clip_id, records)
             )
+            for frame in frames:
+                self.require_camera(frame)
             yield Sample(clip_id, {"frames": Stack(tuple(f.inputs["rgb"] for f in frames))}, tags=tags, frames=frames)
 
     def _selected(self, clip_id: str, records: list[Record]) -> list[Record]:
@@ -109,14 +111,11 @@ class VideoDepthScorer(FrameScorer):
             return {}
         valid, contexts = self.rules.valid, (before.sample.context, after.sample.context)
         values: Values = temporal.change_errors(preds, truths, valid)
-        if all("pose" in context and np.isfinite(context["pose"]).all() for context in contexts):
+        camera = self.intrinsics(after.sample)
+        if camera and all("pose" in context and np.isfinite(context["pose"]).all() for context in contexts):
             motion = np.linalg.solve(contexts[0]["pose"], contexts[1]["pose"])
             first_true_m = valid.masked(truths[0], truths[0])
-            values.update(
-                temporal.alignment_errors(
-                    self._surfaces(before, after), motion, self.intrinsics(after.sample), first_true_m
-                )
-            )
+            values.update(temporal.alignment_errors(self._surfaces(before, after), motion, camera, first_true_m))
         if "tmc" in self.diagnostic_keys:
             values["tmc"] = temporal.motion_consistency(self._surfaces(before, after), truths)
         if "opw" in self.diagnostic_keys:
