@@ -7,10 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from plumbench.adapters.declare import Declared
-from plumbench.contracts import Call, Declaration, LoadContext, Predictor
-from plumbench.errors import ModelError
+from plumbench.contracts import Call, Declaration, LoadContext, ModelSpec, Predictor
+from plumbench.errors import ModelError, suggest
 
 DEFAULT_BATCH_SIZE = 8
+_CHECKPOINT_HINT = (
+    "Give it a parameter called checkpoint, and load that path. If it finds its weights itself, declare them in its "
+    'file: @plumbench.model(checkpoint="PATH").'
+)
 
 
 class FunctionPredictor(Predictor):
@@ -33,37 +37,42 @@ def _is_torch_module(target: Any) -> bool:
     return torch is not None and issubclass(kind, torch.nn.Module)
 
 
-def predictor_of(target: Any, declaration: Declaration, options: Mapping[str, Any], context: LoadContext) -> Predictor:
+def predictor_of(target: Any, declaration: Declaration, spec: ModelSpec, context: LoadContext) -> Predictor:
     """A class is built with the options; a function gets them as keywords on each call."""
     target = target.target if isinstance(target, Declared) else target
-    options = dict(options)
+    options, offers = dict(spec.options), dict(spec.declared)
+    if checkpoint := offers.get("checkpoint"):
+        # Unless another option loads it, the model must take it. Otherwise other weights would be scored in its name.
+        (offers if checkpoint in options.values() else options)["checkpoint"] = str(spec.base / checkpoint)
+    device = {} if context.device == "auto" else {"device": context.device}
     precision = options.pop("precision", None) if _is_torch_module(target) else None
     if inspect.isclass(target):
-        target, options = target(**_arguments(target, options, context)), {}
+        target, options, offers = target(**_arguments(target, options, offers | device)), {}, {}
     if _is_torch_module(target):
         from plumbench.adapters.torch_module import ModulePredictor
 
-        return ModulePredictor(target, context, precision, _arguments(target.forward, options, context))
+        return ModulePredictor(target, context, precision, _arguments(target.forward, options, offers | device))
     function = getattr(target, "predict", target)
     if not callable(function):
         raise ModelError(
             f"Expected a function, or an object with predict() or __call__(), got {type(target).__name__}."
         )
-    if keywords := _arguments(function, options, context):
+    if keywords := _arguments(function, options, offers | device):
         function = functools.partial(function, **keywords)
     return FunctionPredictor(function, declaration.batched, context.batch_size)
 
 
-def _arguments(function: Callable[..., Any], options: Mapping[str, Any], context: LoadContext) -> dict[str, Any]:
+def _arguments(function: Callable[..., Any], options: Mapping[str, Any], offers: Mapping[str, Any]) -> dict[str, Any]:
+    """It must take all the options. Of the offers, it gets those for which it has a parameter."""
     try:
         signature = inspect.signature(function)
     except ValueError:  # some compiled functions have none
         return dict(options)
+    parameters = signature.parameters
     try:
         signature.bind_partial(**options)
     except TypeError as error:
-        raise ModelError(
-            f"--model-option: the model {error}.", f"Its parameters are: {', '.join(signature.parameters) or 'none'}."
-        ) from error
-    wants_device = "device" in signature.parameters and context.device != "auto"
-    return {**({"device": context.device} if wants_device else {}), **options}
+        unknown = next((name for name in options if name not in parameters), "")
+        hint = _CHECKPOINT_HINT if unknown == "checkpoint" else suggest(unknown, parameters)
+        raise ModelError(f"--model-option: the model {error}.", hint) from error
+    return {**{name: value for name, value in offers.items() if name in parameters}, **options}

@@ -13,9 +13,15 @@ def __getattr__(name: str) -> Any:
     # On first use, so that `plumbench --help`, and projects that merely have it installed, import next to nothing.
     if name.startswith("make_numpy_"):
         return importlib.import_module("plumbench.adapters.declare").declaring_helper(name)
-    if name[0].isupper() or name in _FUNCTIONS or name == "__all__":
-        return getattr(importlib.import_module("plumbench.public"), name)
+    if name[:1].isupper() or name in _FUNCTIONS or name == "__all__":
+        public = importlib.import_module("plumbench.public")
+        if hasattr(public, name):
+            return getattr(public, name)
     raise AttributeError(f"module 'plumbench' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return ["__version__", *__getattr__("__all__")]
 
 
 _FUNCTIONS = (

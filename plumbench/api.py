@@ -1,6 +1,8 @@
 """A run without pytest: what `TaskSpec.run` calls by default."""
 
+import contextlib
 import dataclasses
+import sys
 
 from plumbench.config import RunConfig
 from plumbench.contracts import TaskSpec
@@ -8,6 +10,7 @@ from plumbench.contracts.task import SharedRun
 from plumbench.errors import ConfigError
 from plumbench.record import RunOutcome
 from plumbench.registry import all_tasks, load_tasks_from
+from plumbench.reports.progress import ProgressLine
 from plumbench.reports.publish import publish, require_writable
 from plumbench.runner.matrix import plan_runs
 from plumbench.runner.session import Session, new_session_id
@@ -28,11 +31,16 @@ def _with_added_metrics(task: TaskSpec, config: RunConfig) -> TaskSpec:
 
 def run_task(task: TaskSpec, config: RunConfig) -> RunOutcome:
     """Failed samples and gates are in the result. What stops the whole run is raised, after the report is written."""
+    if not isinstance(config, RunConfig):
+        raise ConfigError(f"TaskSpec.run got a {type(config).__name__}.", "Pass RunConfig(model=..., data=...).")
+    if config.progress is None and sys.stderr and sys.stderr.isatty():
+        with contextlib.closing(ProgressLine(sys.stderr)) as line:
+            return run_task(task, dataclasses.replace(config, progress=line))
     config = dataclasses.replace(config.resolved(), task=())
     task = _with_added_metrics(task, config)
-    if not config.model and task.baselines:
-        config = dataclasses.replace(config, model=(next(iter(task.baselines)),))
     runs = plan_runs(config, [task])
+    if not config.model:  # the first baseline
+        runs = [run for run in runs if run.given == runs[0].given]
     if len(runs) != 1:
         raise ConfigError(
             f"TaskSpec.run does one run, but the models and data make {len(runs)}.",

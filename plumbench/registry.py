@@ -9,7 +9,8 @@ from pathlib import Path
 
 from plumbench.contracts import Metric, TaskSpec
 from plumbench.discovery import import_once, modules_of
-from plumbench.errors import ConfigError, PlumbenchError, suggest
+from plumbench.errors import ConfigError, PlumbenchError, described, listing, suggest
+from plumbench.waits import waiting
 
 ENTRY_POINT_GROUP = "plumbench.tasks"
 
@@ -47,8 +48,18 @@ def unregister_task(name: str) -> TaskSpec:
 def get_task_spec(name: str) -> TaskSpec:
     _discover()
     if name not in _tasks:
-        raise ConfigError(f'There is no task "{name}".', suggest(name, _tasks))
+        raise unknown_task(name)
     return _tasks[name]
+
+
+def unknown_task(name: str) -> ConfigError:
+    if len(holding := [known for known in sorted(_tasks) if name in known]) > 1:
+        hint = f"Name one of these, or select them all with -k {name}:\n{listing(holding)}"
+    elif os.path.exists(name):
+        hint = f"A path needs its option, such as --data={name} or --tasks-from={name}."
+    else:
+        hint = f"{suggest(name, _tasks)} A task of your own needs --tasks-from=PATH."
+    return ConfigError(f'There is no task "{name}".', hint)
 
 
 def all_tasks() -> list[TaskSpec]:
@@ -89,10 +100,11 @@ def load_tasks_from(paths: Iterable[str | os.PathLike[str]]) -> None:
 @contextlib.contextmanager
 def _blaming(where: str) -> Iterator[None]:
     try:
-        yield
+        with waiting(f"loading {where}"):
+            yield
     except PlumbenchError as error:
         raise ConfigError(f"In {where}: {error.message}", error.hint) from error
     except (Exception, SystemExit) as error:  # sys.exit(0) in a task file must not end the command as a success
         raise ConfigError(
-            f"Loading {where} raised {type(error).__name__}: {error}", "Run it with Python to see the traceback."
+            f"Loading {where} raised {described(error)}", "Run it with Python for the traceback."
         ) from error

@@ -16,7 +16,8 @@ from plumbench.adapters.weights import checkpoint_digest
 from plumbench.code_digest import code_digest, file_and_neighbours_digest
 from plumbench.contracts import LoadContext, Model, ModelSpec, Predictor
 from plumbench.discovery import import_file
-from plumbench.errors import ModelError, PlumbenchError, suggest
+from plumbench.errors import ModelError, PlumbenchError, described, suggest
+from plumbench.waits import waiting
 
 PRIORITY = 60
 
@@ -43,10 +44,10 @@ class ObjectModel(Model):
             for p in parameters
             if p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
         }
-        return len(needed - self.spec.options.keys())
+        return len(needed - {*self.spec.options, *self.spec.declared})
 
     def load(self, context: LoadContext) -> Predictor:
-        return predictor_of(self.spec.target, self.declaration, self.spec.options, context)
+        return predictor_of(self.spec.target, self.declaration, self.spec, context)
 
 
 class SourceModel(Model):
@@ -69,10 +70,12 @@ class SourceModel(Model):
         return f"{self._code}:{self._attribute}:{checkpoint_digest(folder / checkpoint) if checkpoint else ''}"
 
     def fewest_inputs(self) -> int:
-        return len(needed_parameters(self._file.read_bytes(), self._attribute) - self.spec.options.keys())
+        return len(
+            needed_parameters(self._file.read_bytes(), self._attribute) - {*self.spec.options, *self.spec.declared}
+        )
 
     def load(self, context: LoadContext) -> Predictor:
-        return predictor_of(self._import(), self.declaration, self.spec.options, context)
+        return predictor_of(self._import(), self.declaration, self.spec, context)
 
     def _import(self) -> Any:
         held, SourceModel._imported_last = SourceModel._imported_last, None
@@ -82,12 +85,13 @@ class SourceModel(Model):
         for name in [name for name, module in sys.modules.items() if vars(module).get("_plumbench_model") is True]:
             del sys.modules[name]  # the last model's file, with whatever weights it holds
         try:
-            module = importlib.import_module(self._module_name) if self._module_name else import_file(self._file)
+            with waiting(f"importing {self._file.name}"):
+                module = importlib.import_module(self._module_name) if self._module_name else import_file(self._file)
         except PlumbenchError:
             raise
         except (Exception, SystemExit) as error:
             raise ModelError(
-                f'Importing "{self._file}" raised {type(error).__name__}: {error}',
+                f'Importing "{self._file}" raised {described(error)}',
                 "Run the file with Python to see the traceback.",
             ) from error
         vars(module)["_plumbench_model"] = self._module_name is None
@@ -102,7 +106,10 @@ def recognise(spec: ModelSpec) -> Model | None:
     if not isinstance(spec.target, str):
         return ObjectModel(spec)
     if spec.target.lower().endswith(".py"):
-        raise ModelError(f"--model={spec.name} names a file, but nothing in it.", f"Write {spec.target}:predict.")
+        raise ModelError(
+            f"--model={spec.name} names a file, but nothing in it.",
+            f"Write {spec.target}:predict, with the name of your function, class or object after the colon.",
+        )
     place, _, attribute = spec.target.rpartition(":")
     if place.lower().endswith(".py"):
         file = spec.base / Path(place).expanduser()

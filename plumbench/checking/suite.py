@@ -2,7 +2,7 @@
 
 import dataclasses
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from plumbench.checking.verdicts import Verdict, verdict_of
 from plumbench.config import OPTIONS, RunConfig
 from plumbench.contracts import TaskSpec
 from plumbench.errors import PlumbenchError
+from plumbench.registry import load_tasks_from
+from plumbench.runner.matrix import missing_extra, missing_extras_note, require_known_options, select_tasks
 from plumbench.runner.scoring import describe_error
 
 _SET_BY_THE_FILE = ("tasks_from", "data", "split", "protocol", "set", "depth_scale", "report_dir")
@@ -30,7 +32,26 @@ def check_config(given: RunConfig) -> RunConfig:
     return dataclasses.replace(given.resolved(), **defaults | own).resolved()
 
 
-def is_served(task: TaskSpec, config: RunConfig) -> bool:
+def tasks_to_check(config: RunConfig, names: Sequence[str]) -> tuple[list[TaskSpec], list[str]]:
+    """And notes on those that are left out. A missing extra is no fault of a task."""
+    load_tasks_from(config.tasks_from or ())
+    tasks = select_tasks(dataclasses.replace(config, task=names))
+    require_known_options(config, tasks)
+    notes = [missing_extras_note(config, tasks)]
+    if notes[0]:
+        missing = {task: error for task in tasks if (error := missing_extra(task))}
+        if names:
+            raise next(iter(missing.values()))
+        tasks = [task for task in tasks if task not in missing]
+    if not names and (config.data or config.protocol):
+        served = [task for task in tasks if _is_served(task, config)]
+        if served and (others := [task.name for task in tasks if task not in served]):
+            notes.append(f"Not checked, as this data and protocol do not serve them: {', '.join(others)}")
+        tasks = served or tasks
+    return tasks, list(filter(None, notes))
+
+
+def _is_served(task: TaskSpec, config: RunConfig) -> bool:
     try:
         plain_run(task, config)
     except PlumbenchError:

@@ -2,25 +2,32 @@
 
 import argparse
 
-from plumbench.config import OPTIONS, RunConfig, argparse_arguments
+from plumbench.commands import add_options
+from plumbench.config import SETTINGS_FILE, RunConfig
 
 PRIORITY = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--tasks-from", **argparse_arguments(OPTIONS["tasks_from"]))
+    add_options(parser, ["tasks_from"])
 
 
 def main(arguments: argparse.Namespace) -> int:
     from plumbench.registry import all_tasks, load_tasks_from
+    from plumbench.runner.matrix import missing_extras_note
 
     config = RunConfig(tasks_from=arguments.tasks_from).resolved()
     load_tasks_from(config.tasks_from or ())
     tasks = all_tasks()
-    width = max((len(task.name) for task in tasks if not task.on_request), default=0)
-    print("Tasks (details: plumbench bench TASK --help)")
+    usual = [task for task in tasks if not task.on_request]
+    width = max((len(task.name) for task in usual), default=0)
+    print("Tasks, each with its primary metric (details: plumbench bench TASK --help)")
     for task in tasks:
         print(f"  {task.name:{width}}  {task.description.partition('. ')[0].rstrip('.')} [{task.primary_metric}]")
     print("Models:", ", ".join([*config.models, *sorted({name for task in tasks for name in task.baselines})]))
     print("Data:", ", ".join([*config.datasets, "demo", "rpx"]))
+    if config.settings_dir and (settings := config.settings_dir / SETTINGS_FILE).is_file():
+        print("Settings:", settings)
+    if note := missing_extras_note(RunConfig(), usual):
+        print(f"\n{note}")
     return 0

@@ -91,7 +91,7 @@ class ProgressLine:
         words = ProgressText()
         while not self._closed.wait(_TICK_S) and not self._stream.closed:
             with self._lock, contextlib.suppress(OSError, ValueError):  # the reader may be gone
-                now, wait = time.monotonic(), next(iter(current_waits[-1:]), None)
+                now, wait = time.monotonic(), next(map(printable, current_waits[-1:]), None)
                 if not self._closed.is_set() and (text := printable(words.at(now, self._progress, wait))):
                     self._draw(text) if self._on_terminal else self._log(text, now, wait)
 

@@ -1,8 +1,11 @@
 """A task, described for `plumbench bench TASK --help`."""
 
+import textwrap
+
 from tabulate import tabulate
 
 from plumbench.contracts import TaskSpec
+from plumbench.contracts.models import DECLARED_FIELDS
 
 
 def task_help(task: TaskSpec) -> str:
@@ -23,9 +26,11 @@ def task_help(task: TaskSpec) -> str:
         ],
     }
     lines = [
-        f"{task.name}: {task.description}",
-        f"  data: {', '.join(task.required_modalities).replace('|', ' or ')}",
+        textwrap.fill(f"{task.name}: {task.description}", 110, subsequent_indent="  "),
+        "",
+        f"  data: {', '.join(task.required_modalities).replace('|', ' or ')}. {task.data_hint}".rstrip(),
         f"  model kinds: {', '.join(task.model_kinds)}",
+        f"  a model may declare: {', '.join([*DECLARED_FIELDS, *task.model_traits])}",
         f"  baselines: {', '.join(task.baselines) or 'none'}",
     ]
     for title, rows in sections.items():

@@ -17,7 +17,17 @@ def scores_text(runs: Sequence[RunRecord]) -> str:
     outcome, sentence = wording.verdict(runs)
     gates = [f"  {wording.run_label(run)}: {wording.gate_summary(gate)}" for run in runs for gate in run.gates]
     head = "\n".join([f"{outcome.upper()}: {sentence}", *gates])
-    return wording.printable("\n\n".join([head, *map(_group_text, wording.comparable_groups(runs))]))
+    stopped: dict[str, list[str]] = {}
+    for run in filter(_never_started, runs):
+        stopped.setdefault(str(run.error), []).append(wording.run_label(run))
+    causes = [f"Not scored: {'; '.join(labels)}\n{textwrap.indent(error, '  ')}" for error, labels in stopped.items()]
+    groups = wording.comparable_groups(run for run in runs if not _never_started(run))
+    return wording.printable("\n\n".join([head, *map(_group_text, groups), *causes]))
+
+
+def _never_started(run: RunRecord) -> bool:
+    """Such runs have no row of nulls, and those that share a cause give it once."""
+    return bool(run.error) and run.counts.unfinished == run.counts.planned
 
 
 def _group_text(group: Sequence[RunRecord]) -> str:

@@ -3,23 +3,25 @@
 import fnmatch
 import functools
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from plumbench.adapters.catalog import recognise_model
-from plumbench.adapters.loaders.python import ObjectModel, name_of
-from plumbench.config import RunConfig
+from plumbench.adapters.loaders.python import ObjectModel
+from plumbench.config import SETTINGS_FILE, RunConfig
 from plumbench.contracts import DataRequest, Dataset, DataSource, DataSpec, Model, ModelSpec, Scorer, TaskSpec
-from plumbench.contracts.models import DECLARED_FIELDS
 from plumbench.disk import safe_name
-from plumbench.errors import ConfigError, listing, suggest
+from plumbench.errors import ConfigError, MissingExtraError, listing, suggest
 from plumbench.fixtures.catalog import recognise_data, unrecognised
 from plumbench.redaction import redact
-from plumbench.registry import all_tasks
+from plumbench.registry import all_tasks, unknown_task
+from plumbench.runner.model_specs import model_spec, settle_declaration
+
+Served = Sequence[tuple[TaskSpec, DataSource]]
+_BUILT_IN = "built-in"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,8 @@ class Run:
     source: DataSource
     model: Model
     config: RunConfig
+    given: Any = None
+    """The `--model` value that asks for this model."""
 
     @property
     def task(self) -> TaskSpec:
@@ -78,32 +82,64 @@ def select_tasks(config: RunConfig) -> list[TaskSpec]:
     for pattern in config.task:
         named = [task for task in tasks if any(fnmatch.fnmatchcase(n, pattern) for n in (task.name, *task.groups))]
         if not named:
-            raise ConfigError(f'There is no task "{pattern}".', suggest(pattern, (task.name for task in tasks)))
+            raise unknown_task(pattern)
         chosen.update(named)
     return [task for task in tasks if task in chosen]
 
 
+def require_known_options(config: RunConfig, tasks: Sequence[TaskSpec]) -> None:
+    """plumbench.toml may also hold the options of tasks that this command leaves out."""
+    typed = config.typed("set")
+    for name in config.set or ():
+        known = {
+            option.name for task in (tasks if name in typed else (*tasks, *all_tasks())) for option in task.options
+        }
+        if name not in known:
+            where = "--set: no selected" if name in typed else f"{SETTINGS_FILE}, [set]: no"
+            raise ConfigError(f'{where} task has an option "{name}".', suggest(name, known))
+
+
 def plan_runs(config: RunConfig, tasks: Sequence[TaskSpec]) -> list[Run]:
     """Ordered by model, so that each is loaded once. A model or data that serves no task is an error."""
-    known_options = {option.name for task in tasks for option in task.options}
-    for name in sorted((config.set or {}).keys() - known_options) if "set" not in config.from_file else ():
-        raise ConfigError(f'--set: no selected task has an option "{name}".', suggest(name, known_options))
+    require_known_options(config, tasks)
     if config.protocol:
         _require_protocol(config.protocol, tasks)
         tasks = [task for task in tasks if _has_protocol(task, config.protocol)]
-    served = [pair for spec in _data_specs(config) for pair in _served_tasks(spec, tasks)]
+    served = [pair for spec in _data_specs(config) for pair in _served_tasks(spec, tasks, config)]
     if config.split and "split" not in config.from_file and all(s.split != config.split for _, s in served):
         raise ConfigError(
             f'--split={config.split}: the data has no such split; it is "{served[0][1].split}".', "Leave --split out."
         )
-    runs: list[Run] = []
-    baseline_names = list(dict.fromkeys(name for task, _ in served for name in task.baselines))
-    for spec in _model_specs(config, config.model or baseline_names):
-        runs += _runs_of_model(spec, served, config, baseline_names)
+    runs = [
+        run
+        for given, among in _models(config, served)
+        for run in _runs_of_model(given, model_spec(config, given), among, config)
+    ]
     if not runs:
         raise ConfigError("The selected tasks have no built-in baseline.", "Name a model with --model.")
+    _require_sound_models(config, runs)
     _require_named_tasks(config, runs)
     return runs
+
+
+def _models(config: RunConfig, served: Served) -> Iterator[tuple[Any, Served]]:
+    """Each `--model` value, with what it may run on. With none: the data's own replies, or else the baselines."""
+    if config.model:
+        distinct = {given if isinstance(given, str) else id(given): given for given in config.model}
+        yield from ((given, served) for given in distinct.values())
+        return
+    offers = [((task, source), [source.own_model] if source.own_model else task.baselines) for task, source in served]
+    for name in dict.fromkeys(name for _, names in offers for name in names):
+        yield name, [pair for pair, names in offers if name in names]
+
+
+def _require_sound_models(config: RunConfig, runs: Sequence[Run]) -> None:
+    models = {run.model for run in runs if run.model.declaration.revision != _BUILT_IN}
+    names = Counter(model.spec.name for model in models)
+    if config.typed("model_option") and not names:
+        raise ConfigError("--model-option: the built-in baselines take no options.", "Name your model with --model.")
+    for name in (name for name, count in names.items() if count > 1):
+        raise ConfigError(f'Two models are called "{name}".', f"Give each a name of its own in {SETTINGS_FILE}.")
 
 
 def _require_named_tasks(config: RunConfig, runs: Sequence[Run]) -> None:
@@ -128,34 +164,60 @@ def _require_protocol(name: str, tasks: Sequence[TaskSpec]) -> None:
         raise ConfigError(f'No selected task has a protocol "{name}".', suggest(name, known))
 
 
-def _base(config: RunConfig, option: str) -> Path:
-    return config.settings_dir if config.settings_dir and option in config.from_file else Path.cwd()
-
-
 def _data_specs(config: RunConfig) -> Iterator[DataSpec]:
     if not config.data:
         yield DataSpec("demo", "demo", split=config.split, given=False)
-    for name in dict.fromkeys(map(os.fspath, config.data)):
+    for name in dict.fromkeys(config.data):
         if named := config.datasets.get(name):
             if named.protocol:
                 _require_protocol(named.protocol, all_tasks())
             split, scale = config.split or named.split, named.depth_scale or config.depth_scale
             yield DataSpec(name, named.source, config.settings_dir or Path.cwd(), split, scale, named.protocol)
         else:
-            yield DataSpec(redact(name), name, _base(config, "data"), config.split, config.depth_scale)
+            yield DataSpec(redact(name), name, config.base("data"), config.split, config.depth_scale)
 
 
-def _served_tasks(spec: DataSpec, tasks: Sequence[TaskSpec]) -> list[tuple[TaskSpec, DataSource]]:
+def missing_extra(task: TaskSpec) -> MissingExtraError | None:
+    """What keeps the task from running on the demo data."""
+    try:
+        if task.source:
+            task.source(DataSpec("demo", "demo"))
+    except MissingExtraError as error:
+        return error
+    return None
+
+
+def missing_extras_note(config: RunConfig, tasks: Sequence[TaskSpec], runs: Sequence[Run] = ()) -> str:
+    """The tasks that were left out for want of an extra, though the models of these runs may have suited them."""
+    kinds = {run.scorer.settings.model.kind for run in runs}
+    left_out: dict[str, list[str]] = {}
+    for task in tasks if "demo" in (config.data or ["demo"]) else ():
+        if not (config.model and kinds and kinds.isdisjoint(task.model_kinds)) and (error := missing_extra(task)):
+            left_out.setdefault(error.hint, []).append(task.name)
+    return "\n".join(
+        f"These cannot run without an extra: {', '.join(names)}.\n{hint}" for hint, names in left_out.items()
+    )
+
+
+def _served_tasks(spec: DataSpec, tasks: Sequence[TaskSpec], config: RunConfig) -> Served:
     common = functools.cache(lambda: recognise_data(spec))
-    served = []
+    served, missing = [], None
     for task in tasks:
-        source = task.source(spec) if task.source else None
+        try:
+            source = task.source(spec) if task.source else None
+        except MissingExtraError as error:
+            if task.name in (config.task or ()):
+                raise
+            missing = error
+            continue
         if source is None and task.load and spec.location != "demo" and spec.path.exists():
             source = OwnLoader(spec, task.load)
         if source is None and (task.truth or task.scorer is not Scorer):
             source = next((found for found in common() if found.serves(task.name, task.required_modalities)), None)
         if source:
             served.append((task, source))
+    if not served and missing:
+        raise missing
     if not served and not common():
         raise unrecognised(spec)
     if not served:
@@ -168,56 +230,47 @@ def _served_tasks(spec: DataSpec, tasks: Sequence[TaskSpec]) -> list[tuple[TaskS
     return served
 
 
-def _option_value(value: Any) -> Any:
-    """Numbers, true, false, lists and tables on the command line are read as JSON; all else is text."""
-    try:
-        return msgspec.json.decode(value) if isinstance(value, str) else value
-    except msgspec.MsgspecError:
-        return value
-
-
-def _model_specs(config: RunConfig, targets: Sequence[Any]) -> Iterator[ModelSpec]:
-    declarable = {*DECLARED_FIELDS, *(trait for task in all_tasks() for trait in task.model_traits)}
-    given = {
-        name: value if name in ("revision", "checkpoint") else _option_value(value)
-        for name, value in (config.model_option or {}).items()
-    }
-    for target in {id(t) if callable(t) else t: t for t in targets}.values():
-        target = os.fspath(target) if isinstance(target, os.PathLike) else target
-        name, base, options = (
-            redact(target) if isinstance(target, str) else name_of(target),
-            _base(config, "model"),
-            given,
-        )
-        if isinstance(target, str) and (named := config.models.get(target)):
-            target, base = named.source, config.settings_dir or base
-            options = {**given, **named.options} if "model_option" in config.from_file else {**named.options, **given}
-        declared = {key: value for key, value in options.items() if key in declarable}
-        yield ModelSpec(name, target, base, {k: v for k, v in options.items() if k not in declared}, declared)
-
-
-def _runs_of_model(
-    spec: ModelSpec, served: Sequence[tuple[TaskSpec, DataSource]], config: RunConfig, baseline_names: Sequence[str]
-) -> Iterator[Run]:
-    if isinstance(spec.target, str) and spec.target in baseline_names:
-        for task, source in served:
-            if function := task.baselines.get(spec.target):
-                # Its code is part of the task's, which is in the reuse key.
-                baseline = ObjectModel(ModelSpec(spec.name, function, declared={"revision": "built-in"}))
-                run = _run(task, source, baseline, config)
-                if config.model or run.scorer.accepts_baseline(spec.target):
-                    yield run
-        return
-    model = recognise_model(spec, [*baseline_names, *config.models])
+def _runs_of_model(given: Any, spec: ModelSpec, served: Served, config: RunConfig) -> list[Run]:
     tasks = list(dict.fromkeys(task for task, _ in served))
+    baseline_names = {name for task in tasks for name in task.baselines}
+    if isinstance(spec.target, str) and spec.target in baseline_names:
+        return list(_runs_of_baseline(given, spec, served, config))
+    _refuse_other_baselines(spec)
+    model = recognise_model(spec, [*baseline_names, *config.models])
+    settle_declaration(model, tasks, keeps_name=spec.name in config.models)
     kind = model.declaration.kind or _shared_kind(model, tasks)
     model.declaration = model.declaration.updated({"kind": kind})
     if all(kind not in task.model_kinds for task in tasks):
+        origin = f" It comes from {SETTINGS_FILE}; name another with --model." * ("model" in config.from_file)
         raise ConfigError(
-            f'Model "{spec.name}" is of kind "{kind}", which no task that is selected and has data accepts.',
+            f'Model "{spec.name}" is of kind "{kind}", which no task that is selected and has data accepts.{origin}',
             suggest(kind, {accepted for task in tasks for accepted in task.model_kinds}),
         )
-    yield from (_run(task, source, model, config) for task, source in served if kind in task.model_kinds)
+    runs = [_run(task, source, model, config, given) for task, source in served if kind in task.model_kinds]
+    planned = {(run.task.name, run.source.spec) for run in runs}
+    named = config.task or ()
+    return [run for run in runs if run.task.name in named or (run.scorer.repeats_task, run.source.spec) not in planned]
+
+
+def _runs_of_baseline(given: Any, spec: ModelSpec, served: Served, config: RunConfig) -> Iterator[Run]:
+    if {**spec.options, **spec.declared}.keys() - (config.model_option or {}).keys():
+        raise ConfigError(f"--model={spec.name}: the built-in baselines take no options.", f"Write {spec.target}.")
+    for task, source in served:
+        if function := task.baselines.get(spec.target):
+            # Its code is part of the task's, which is in the reuse key.
+            baseline = ObjectModel(ModelSpec(spec.name, function, declared={"revision": _BUILT_IN}))
+            run = _run(task, source, baseline, config, given)
+            if config.model or run.scorer.accepts_baseline(spec.target):
+                yield run
+
+
+def _refuse_other_baselines(spec: ModelSpec) -> None:
+    owners = [task for task in all_tasks() if isinstance(spec.target, str) and spec.target in task.baselines]
+    if owners and not os.path.exists(spec.base / spec.target):
+        raise missing_extra(owners[0]) or ConfigError(
+            f"--model={spec.name} is a baseline of {owners[0].name}, and of no task that is selected and has data.",
+            "Leave --model out to run the baselines that fit.",
+        )
 
 
 def _shared_kind(model: Model, tasks: Sequence[TaskSpec]) -> str:
@@ -227,15 +280,15 @@ def _shared_kind(model: Model, tasks: Sequence[TaskSpec]) -> str:
         if all(kind in task.model_kinds for task in tasks):
             # predict(rgb) cannot be the open-vocabulary model that would suit both detection tasks.
             return simplest if model.fewest_inputs() < inputs.get(kind, 0) > inputs[simplest] else kind
-    kinds = ", ".join(sorted({task.model_kinds[0] for task in tasks}))
+    by_kind = [f"{kind}: {', '.join(t.name for t in tasks if t.model_kinds[0] == kind)}" for kind in sorted(inputs)]
     raise ConfigError(
-        f'Model "{model.spec.name}" does not say what it does, and the selected tasks take different kinds: {kinds}.',
-        'Select tasks, as with -k depth or --task=NAME; or declare it, with @plumbench.model(kind="...") or '
-        "--model-option=kind=...",
+        f'Model "{model.spec.name}" does not say what it does, and the selected tasks take different kinds:\n'
+        + listing(by_kind),
+        'Name a task, with --task=NAME; or the kind, with --model-option=kind=KIND or @plumbench.model(kind="KIND").',
     )
 
 
-def _run(task: TaskSpec, source: DataSource, model: Model, config: RunConfig) -> Run:
+def _run(task: TaskSpec, source: DataSource, model: Model, config: RunConfig, given: Any) -> Run:
     if source.protocol:
         _require_protocol(source.protocol, all_tasks())
     applying = [p for p in task.protocols if not p.needs or source.serves(task.name, p.needs)] or task.protocols[:1]
@@ -248,4 +301,4 @@ def _run(task: TaskSpec, source: DataSource, model: Model, config: RunConfig) ->
             f"This data can use: {', '.join(protocol.name for protocol in applying)}.",
         )
     protocol = next((wish for wish in wishes if wish in applying), applying[0])
-    return Run(task.make_scorer(protocol.name, config.set, model.declaration), source, model, config)
+    return Run(task.make_scorer(protocol.name, config.set, model.declaration), source, model, config, given)

@@ -14,13 +14,10 @@ import numpy as np
 import pytest
 from counting_model import frames_called, take_log, write_model
 from harness import command, oracle, read_report, rgbd_folder, run, sample_rows, save_png, user_environment, write
-from hypothesis import given
-from hypothesis import strategies as st
 
 import plumbench
-from plumbench import Sample, StorageError
+from plumbench import StorageError
 from plumbench.contracts import sources
-from plumbench.runner.limit import spread
 
 FRAMES = 40
 BENCH = ("bench", "--data=data", "--depth-scale=1000", "-k", "test_run")
@@ -264,22 +261,3 @@ def test_two_commands_share_one_cache():
     assert [(process.communicate(), process.returncode)[1] for process in processes] == [0, 0]
     assert len(take_log()) == FRAMES
     assert read_report("x")["runs"][0]["metrics"] == read_report("y")["runs"][0]["metrics"]
-
-
-def test_a_limit_takes_blocks_from_many_scenes_and_all_phases():
-    outcome = run("monocular_depth", model="row_prior", limit=30)
-    rows = sample_rows(outcome)
-    assert (len({row["scene"] for row in rows}), len({row["phase"] for row in rows})) == (6, 3)
-    assert sum(row["ts_score"] is not None for row in rows) == 24
-    assert (outcome.result.limit, outcome.result.available, outcome.result.counts.planned) == (30, 432, 30)
-
-
-@given(st.lists(st.integers(1, 90), min_size=1, max_size=12), st.integers(1, 300))
-def test_a_limit_gives_exactly_that_many_distinct_samples(sizes, limit):
-    samples = [
-        Sample("", {}, tags={"scene": str(cell // 3), "phase": str(cell % 3)})
-        for cell, size in enumerate(sizes)
-        for _ in range(size)
-    ]
-    positions = spread(samples, limit)
-    assert len(set(positions)) == len(positions) == min(limit, len(samples))

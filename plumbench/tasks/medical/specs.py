@@ -85,7 +85,7 @@ def shared_fields(task_type: str, variant: Variant, listed: tuple[str, ...], onl
         "metrics": reported_metrics(task_type, listed, only),
         "rank_by": {BOX: "avgIoU", SIZE: "avgMRE"}.get(task_type, "MRE"),
         "inputs": ("images", "prompt"),
-        "required_modalities": (f"NIfTI scans with {labels}|MedVision's data", 'the "medical" extra'),
+        "required_modalities": (f"NIfTI scans with {labels}|MedVision's data",),
         "model_kinds": MODEL_KINDS,
         "model_traits": MODEL_TRAITS,
         "baselines": baselines_for(_ABOUT[task_type][0]),

@@ -1,0 +1,88 @@
+"""From a `--model` value, with the options in its brackets, in plumbench.toml and on the command, to a `ModelSpec`."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from plumbench.adapters.loaders.python import name_of
+from plumbench.config import RunConfig, named_values
+from plumbench.contracts import Model, ModelSpec, TaskSpec
+from plumbench.contracts.models import DECLARED_FIELDS
+from plumbench.errors import ConfigError, suggest
+from plumbench.redaction import redact, redact_options
+from plumbench.registry import all_tasks
+
+_NAME = r"\s*[A-Za-z_][\w-]*\s*="
+_BRACKETS_HINT = "Write 'MODEL[NAME=VALUE,NAME=VALUE]', in quotes."
+
+
+def split_options(text: str) -> tuple[str, dict[str, str]]:
+    """A value may hold balanced brackets, and commas that no NAME= follows.
+
+    >>> split_options("net.py:Net[size=[3,4],gain=2]")
+    ('net.py:Net', {'size': '[3,4]', 'gain': '2'})
+    """
+    opening = re.search(rf"\[{_NAME}", text)
+    if opening and text.count("[") != text.count("]"):  # the rest is not shown, as it may hold a key
+        raise ConfigError(
+            f"--model={redact(text[: opening.start()])}[...: the brackets do not pair up.", _BRACKETS_HINT
+        )
+    depths = itertools.accumulate((letter == "]") - (letter == "[") for letter in reversed(text))
+    start = len(text) - 1 - next((count for count, depth in enumerate(depths) if depth <= 0), 0)
+    target, inside = text[:start], text[start + 1 : -1]
+    if not target or not re.match(_NAME, inside):
+        return text, {}
+    try:
+        return target, named_values(re.split(rf",(?={_NAME})", inside))
+    except ValueError as error:
+        raise ConfigError(f"--model={redact(target)}[...]: {error}.", _BRACKETS_HINT) from error
+
+
+def _value(name: str, given: Any) -> Any:
+    """Numbers, true, false, lists and tables that come as text are read as JSON; all else stays text."""
+    try:
+        return (
+            msgspec.json.decode(given) if isinstance(given, str) and name not in ("revision", "checkpoint") else given
+        )
+    except (ValueError, RecursionError):
+        return given
+
+
+def _shown(options: dict[str, str]) -> str:
+    return f"[{','.join(f'{name}={value}' for name, value in redact_options(options).items())}]" if options else ""
+
+
+def _declarable(tasks: Sequence[TaskSpec] = ()) -> set[str]:
+    return {*DECLARED_FIELDS, *(trait for task in (*all_tasks(), *tasks) for trait in task.model_traits)}
+
+
+def model_spec(config: RunConfig, given: Any) -> ModelSpec:
+    """Brackets overrule `--model-option`, that overrules the named model's options, and those the file's others."""
+    is_text = isinstance(given, str)
+    target, own = split_options(given) if is_text and given not in config.models else (given, {})
+    name, base = redact(target) + _shown(own) if is_text else name_of(target), config.base("model")
+    options = {key: _value(key, value) for key, value in (config.model_option or {}).items()}
+    if is_text and (named := config.models.get(target)):
+        (target, in_source), base = split_options(named.source), config.settings_dir or base
+        stored = {key: _value(key, value) for key, value in in_source.items()} | named_values(named.options)
+        options |= {k: v for k, v in stored.items() if k not in options or f"model_option.{k}" in config.from_file}
+    options |= {key: _value(key, value) for key, value in own.items()}
+    declared = {key: options.pop(key) for key in sorted(options.keys() & _declarable())}
+    return ModelSpec(name, target, base, options, declared)
+
+
+def settle_declaration(model: Model, tasks: Sequence[TaskSpec], keeps_name: bool) -> None:
+    """Take the name that it declares, and refuse what no task reads: a misspelt `output` would change the scores."""
+    traits, spec = dict(model.declaration.traits), model.spec
+    if (name := traits.pop("name", None)) and not keeps_name:
+        brackets = _shown(split_options(spec.name)[1])
+        model.spec = dataclasses.replace(spec, name=f"{name}{brackets}")
+    model.declaration = dataclasses.replace(model.declaration, traits=traits)
+    for key in sorted(traits.keys() - (known := _declarable(tasks))):
+        own = {"name", *DECLARED_FIELDS, *(trait for task in tasks for trait in task.model_traits)}
+        hint = suggest("output" if "output" in key and "output" in known else key, own)
+        raise ConfigError(f'Model "{spec.name}" declares "{key}", which no task reads.', hint)
