@@ -18,9 +18,9 @@ def box_areas(boxes: Boxes) -> NDArray[np.float64]:
 def box_iou(a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:
     """The (N, M) intersections over unions of (N, 4) and (M, 4) boxes; 0 where the union is empty."""
     first, second = (np.asarray(boxes, np.float64).reshape(-1, 4) for boxes in (a, b))
-    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
-    np.maximum(sides, 0, out=sides)
-    shared = sides[..., 0] * sides[..., 1]
+    (x1, y1, x2, y2), (left, top, right, bottom) = first.T[..., None], second.T.copy()
+    width, height = np.minimum(x2, right) - np.maximum(x1, left), np.minimum(y2, bottom) - np.maximum(y1, top)
+    shared = np.maximum(width, 0) * np.maximum(height, 0)
     union = box_areas(first)[:, None] + box_areas(second) - shared
     iou: NDArray[np.float64] = np.divide(shared, union, out=np.zeros_like(shared), where=union > 0)
     return iou

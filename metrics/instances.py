@@ -101,12 +101,9 @@ def panoptic_quality(counts: Sequence[float]) -> dict[str, float | None]:
 def miou_by_value(ids: Ints, found: Masks, true_ids: Ints, true: Masks) -> float:
     """RPX's `miou` of two label images: the mean IoU of equal values, over those of the truth, background included."""
     shared = shared_pixels(found, true)
-    places = {id_: place for place, id_ in enumerate(ids.tolist())}
-    ious = []
-    for j, id_ in enumerate(true_ids.tolist()):
-        i = places.get(id_)
-        ious.append(0.0 if i is None else shared[i, j] / (found.areas[i] + true.areas[j] - shared[i, j]))
+    _, i, j = np.intersect1d(ids, true_ids, assume_unique=True, return_indices=True)
+    total, count = (shared[i, j] / (found.areas[i] + true.areas[j] - shared[i, j])).sum(), len(true_ids)
     pixels, both = math.prod(true.size), shared.sum()
     if true_background := pixels - true.areas.sum():
-        ious.append((true_background - found.areas.sum() + both) / (pixels - both))
-    return float(sum(ious) / len(ious))
+        total, count = total + (true_background - found.areas.sum() + both) / (pixels - both), count + 1
+    return float(total / count)

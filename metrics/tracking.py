@@ -4,8 +4,8 @@ A clip is reduced to counts that add up over clips, and every score follows from
 included, are TrackEval's. Only overlapping pairs are held, so memory does not grow with ids times ids.
 """
 
-from collections import Counter
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -40,6 +40,15 @@ class Overlaps(NamedTuple):
         rows, columns = np.nonzero(iou)
         return cls(true_ids, pred_ids, rows, columns, iou[rows, columns])
 
+    def packed(self) -> list[bytes]:
+        """For the store, where bytes cost a tenth of what arrays do."""
+        return [column.tobytes() for column in self]
+
+    @classmethod
+    def unpacked(cls, columns: Sequence[bytes]) -> Self:
+        true_ids, pred_ids, rows, places = (np.frombuffer(column, np.int64) for column in columns[:4])
+        return cls(true_ids, pred_ids, rows, places, np.frombuffer(columns[4]))
+
     def best_pairs(self, gains: Floats) -> Ids:
         """Which of the overlapping pairs form the one-to-one assignment with the largest total gain."""
         from scipy.optimize import linear_sum_assignment
@@ -63,10 +72,10 @@ class _Pairs:
     def __init__(self, frames: Sequence[Overlaps]) -> None:
         self.starts = np.cumsum([0, *(len(frame.iou) for frame in frames)])
         self.iou = np.concatenate([frame.iou for frame in frames])
-        self.true_box, true_track, self.true_lengths = self._side([(f.true_ids, f.rows) for f in frames])
+        self.true_box, self.true_track, self.true_lengths = self._side([(f.true_ids, f.rows) for f in frames])
         self.pred_box, pred_track, self.pred_lengths = self._side([(f.pred_ids, f.columns) for f in frames])
         width = max(1, len(self.pred_lengths))
-        codes, self.link = np.unique(true_track * width + pred_track, return_inverse=True)
+        codes, self.link = np.unique(self.true_track * width + pred_track, return_inverse=True)
         self.link_true, self.link_pred = np.divmod(codes, width)
         self.link_length = self.true_lengths[self.link_true] + self.pred_lengths[self.link_pred]
 
@@ -77,6 +86,9 @@ class _Pairs:
         _, track, lengths = np.unique(np.concatenate(ids), return_inverse=True, return_counts=True)
         return box, track[box], lengths
 
+    def by_frame(self, frames: Sequence[Overlaps]) -> Iterator[tuple[Overlaps, slice]]:
+        return zip(frames, itertools.starmap(slice, itertools.pairwise(self.starts.tolist())), strict=True)
+
     def per_link(self, chosen: Any, weights: Floats | None = None) -> NDArray[Any]:
         return np.bincount(self.link[chosen], weights, len(self.link_length))
 
@@ -86,8 +98,7 @@ def _hota_counts(frames: Sequence[Overlaps], pairs: _Pairs) -> Floats:
     rivals = sum(np.bincount(box, pairs.iou)[box] for box in (pairs.pred_box, pairs.true_box)) - pairs.iou
     together = pairs.per_link(slice(None), np.where(rivals > _EPS, pairs.iou / rivals, 0))
     gains = (together / (pairs.link_length - together))[pairs.link] * pairs.iou
-    spans = zip(frames, pairs.starts[:-1], pairs.starts[1:], strict=True)
-    assigned = np.concatenate([start + frame.best_pairs(gains[start:stop]) for frame, start, stop in spans])
+    assigned = np.concatenate([own.start + frame.best_pairs(gains[own]) for frame, own in pairs.by_frame(frames)])
     counts = np.empty((3, len(HOTA_THRESHOLDS)))
     for index, threshold in enumerate(HOTA_THRESHOLDS):
         hits = assigned[pairs.iou[assigned] >= threshold - _EPS]
@@ -112,39 +123,32 @@ def _identity_matches(pairs: _Pairs) -> int:
     return int(graph[min_weight_full_bipartite_matching(graph, maximize=True)].sum()) - len(tracks)
 
 
-def _clear_counts(frames: Sequence[Overlaps]) -> list[float]:
+def _clear_counts(frames: Sequence[Overlaps], pairs: _Pairs) -> list[float]:
     """The totals from "tp" on."""
-    previous: dict[int, int] = {}
-    latest: dict[int, int] = {}
-    present, tracked = Counter[int](), Counter[int]()
-    switches = stretches = 0
-    iou_sum = 0.0
-    for frame in frames:
-        present.update(frame.true_ids.tolist())
-        if not len(frame.true_ids) or not len(frame.pred_ids):
-            continue
-        true, pred = frame.true_ids[frame.rows], frame.pred_ids[frame.columns]
-        continued = np.array([previous.get(t) == p for t, p in zip(true.tolist(), pred.tolist(), strict=True)], bool)
-        gains = (frame.iou + _CONTINUITY_BONUS * continued) * reaches_match(frame.iou)
+    reaches, last_turn = reaches_match(pairs.iou), np.full(len(pairs.link_length), -2)
+    matches = [np.empty(0, np.int64)]
+    # A frame that is empty on one side interrupts nothing.
+    turns = ((frame, own) for frame, own in pairs.by_frame(frames) if len(frame.true_ids) and len(frame.pred_ids))
+    for turn, (frame, own) in enumerate(turns):
+        gains = (frame.iou + _CONTINUITY_BONUS * (last_turn[pairs.link[own]] == turn - 1)) * reaches[own]
         chosen = frame.best_pairs(gains)
-        chosen = chosen[gains[chosen] > 0]
-        matches = dict(zip(true[chosen].tolist(), pred[chosen].tolist(), strict=True))
-        switches += sum(latest.get(t, p) != p for t, p in matches.items())
-        stretches += len(matches.keys() - previous.keys())
-        iou_sum += frame.iou[chosen].sum()
-        tracked.update(matches.keys())
-        latest |= matches
-        previous = matches
-    shares = np.array([tracked[track] / length for track, length in present.items()])
-    mostly, lost = int((shares > _MOSTLY_TRACKED).sum()), int((shares < _MOSTLY_LOST).sum())
-    return [tracked.total(), switches, iou_sum, stretches - len(tracked), mostly, len(shares) - mostly - lost, lost]
+        matches.append(own.start + chosen[gains[chosen] > 0])
+        last_turn[pairs.link[matches[-1]]] = turn
+    hits, turn_of_hit = np.concatenate(matches), np.repeat(np.arange(len(matches)), list(map(len, matches)))
+    by_track = pairs.true_track[hits].argsort(kind="stable")
+    goes_on = np.diff(pairs.true_track[hits[by_track]]) == 0
+    switches = (goes_on & (np.diff(pairs.link[hits[by_track]]) != 0)).sum()
+    fragmentations = (goes_on & (np.diff(turn_of_hit[by_track]) > 1)).sum()
+    shares = np.bincount(pairs.true_track[hits], minlength=len(pairs.true_lengths)) / pairs.true_lengths
+    mostly, lost = (shares > _MOSTLY_TRACKED).sum(), (shares < _MOSTLY_LOST).sum()
+    return [len(hits), switches, pairs.iou[hits].sum(), fragmentations, mostly, len(shares) - mostly - lost, lost]
 
 
 def clip_counts(frames: Sequence[Overlaps]) -> Floats:
     """The counts of a clip of at least one frame. Those of several clips can be added."""
     pairs = _Pairs(frames)
-    totals = [pairs.true_lengths.sum(), pairs.pred_lengths.sum(), _identity_matches(pairs), *_clear_counts(frames)]
-    return np.concatenate([totals, _hota_counts(frames, pairs).ravel()])
+    totals = [pairs.true_lengths.sum(), pairs.pred_lengths.sum(), _identity_matches(pairs)]
+    return np.concatenate([totals, _clear_counts(frames, pairs), _hota_counts(frames, pairs).ravel()])
 
 
 def _unpacked(counts: Floats) -> tuple[dict[str, float], Floats]:

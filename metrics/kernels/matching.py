@@ -43,11 +43,12 @@ def _box_overlaps(
     found_areas, true_areas = _areas(found), _areas(true)
     overlaps = np.zeros((len(found), len(true)))
     for i in range(len(found)):
+        left, top, right, bottom, own_class = found[i, 0], found[i, 1], found[i, 2], found[i, 3], classes[i]
         for j in range(len(true)):
-            width = min(found[i, 2], true[j, 2]) - max(found[i, 0], true[j, 0])
-            height = min(found[i, 3], true[j, 3]) - max(found[i, 1], true[j, 1])
-            if (classes[i] == true_classes[j]) & (width > 0) & (height > 0):
-                overlaps[i, j] = overlap(width * height, found_areas[i], true_areas[j], crowd[j])
+            x1, y1, x2, y2 = true[j, 0], true[j, 1], true[j, 2], true[j, 3]
+            if (true_classes[j] == own_class) & (left < x2) & (x1 < right) & (top < y2) & (y1 < bottom):
+                width, height = min(right, x2) - max(left, x1), min(bottom, y2) - max(top, y1)
+                overlaps[i, j] = overlap(max(width, 0) * max(height, 0), found_areas[i], true_areas[j], crowd[j])
     return overlaps, found_areas
 
 
@@ -157,7 +158,7 @@ def match_boxes(
 
     Gives all the rows of `coco_verdicts`, where each picture's detections start in them, and each one's F1 counts.
     """
-    rows, counted = np.empty((len(order), 4), np.int64), np.empty((len(crowd), 2), np.int64)
+    rows, counted = np.empty((len(scores), 4), np.int64), np.empty((len(crowd), 2), np.int64)
     row_starts, counts = np.zeros_like(starts), np.empty((len(starts) - 1, 3), np.int64)
     for k in range(len(counts)):
         own, its = slice(starts[k], starts[k + 1]), slice(true_starts[k], true_starts[k + 1])

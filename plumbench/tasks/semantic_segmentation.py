@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,13 @@ from plumbench.contracts import (
     reduced,
 )
 from plumbench.errors import ConfigError, DataError, PredictionError
-from plumbench.fixtures.class_lists import BACKGROUND, classes_of_objects, numbered_classes, object_class_image
+from plumbench.fixtures.class_lists import (
+    BACKGROUND,
+    ClassTable,
+    classes_of_objects,
+    numbered_classes,
+    object_class_image,
+)
 from plumbench.fixtures.files import MaskFile
 from plumbench.metrics import semantic
 from plumbench.registry import register_task
@@ -47,12 +53,23 @@ def _some(classes: Mapping[int, str]) -> str:
     return ", ".join(f"{number} {name}" for number, name in list(classes.items())[:8]) + ", ..." * (len(classes) > 8)
 
 
+class _Rows(NamedTuple):
+    """The names that are scored, and the row among them of each true and each predicted number."""
+
+    classes: dict[int, str]
+    names: list[str]
+    true_places: dict[int, int]
+    pred_places: dict[int, int]
+    flags: dict[str, str]
+
+
 class SemanticScorer(Scorer):
     """A sample's context lists its classes as (number, name)."""
 
     def __init__(self, task: TaskSpec, settings: Settings) -> None:
         super().__init__(task, settings)
         self.ignore: int | None = settings.options["ignore_label"]
+        self._known_rows: dict[tuple[tuple[int, str], ...], _Rows] = {}
         declared = settings.model.traits.get("class_names")
         try:
             self.model_classes = None if declared is None else numbered_classes(declared)
@@ -71,7 +88,7 @@ class SemanticScorer(Scorer):
                 f"The model knows none of the data's classes ({_some(classes)}). It has {_some(self.model_classes)}.",
                 "Use the same names, or score its numbers as they are with --model-option=class_names=null.",
             )
-        context = {"classes": list(classes.items())}
+        context = {"classes": ClassTable(tuple(classes.items()))}
         needed = ("rgb", "class_mask") if has_class_masks else ("rgb", "mask", "object_classes")
         for record in replace(dataset, records=records).having(needed):
             rgb, *labels = (record.fields[name] for name in needed)
@@ -90,6 +107,20 @@ class SemanticScorer(Scorer):
         translation = {own: numbers.get(_plain(name), rest) for own, name in self.model_classes.items()}
         return translation, {number for number in translation.values() if number is not None and number != rest}
 
+    def _find_rows(self, pairs: tuple[tuple[int, str], ...]) -> _Rows:
+        classes = dict(pairs)
+        names = list(dict.fromkeys(name for number, name in pairs if number != self.ignore))
+        rows = {name: row for row, name in enumerate(names)}
+        true_places = {number: rows[name] for number, name in pairs if number != self.ignore}
+        pred_places = true_places
+        if self.model_classes:
+            pred_places = {own: true_places.get(n, len(names)) for own, n in self._by_name(classes)[0].items()}
+        given = set(pred_places.values())
+        flags = {
+            name: f'The model has no class "{name}", which so scores 0.' for name in names if rows[name] not in given
+        }
+        return _Rows(classes, names, true_places, pred_places, flags)
+
     def validate(self, output: Any, sample: Decoded) -> NDArray[Any]:
         require_picture_size(sample, sample.truth.shape)
         labels = as_label_image(output, sample.truth.shape, _CONTRACT)
@@ -99,13 +130,9 @@ class SemanticScorer(Scorer):
         return narrow
 
     def measure(self, prediction: NDArray[Any], sample: Decoded) -> Values:
-        classes = dict(sample.context["classes"])
-        names = list(dict.fromkeys(name for number, name in classes.items() if number != self.ignore))
-        rows = {name: row for row, name in enumerate(names)}
-        true_places = {number: rows[name] for number, name in classes.items() if number != self.ignore}
-        pred_places = true_places
-        if self.model_classes:
-            pred_places = {own: true_places.get(n, len(names)) for own, n in self._by_name(classes)[0].items()}
+        if (pairs := tuple(sample.context["classes"])) not in self._known_rows:
+            self._known_rows[pairs] = self._find_rows(pairs)
+        classes, names, true_places, pred_places, flags = self._known_rows[pairs]
         try:
             counts = semantic.class_counts(prediction, sample.truth, pred_places, true_places, len(names), self.ignore)
         except semantic.UnplacedLabelError as error:
@@ -118,10 +145,8 @@ class SemanticScorer(Scorer):
             raise PredictionError(f"Got {error.label}, which is none of the classes ({known}).", _CONTRACT) from None
         if not (scores := semantic.semantic_scores(counts)):
             return {}
-        present = {name: row for name, row in zip(names, counts.tolist(), strict=True) if any(row)}
-        given = set(pred_places.values())
-        flags = [f'The model has no class "{name}", which so scores 0.' for name in present if rows[name] not in given]
-        return {POOL.key: present, "image_miou": scores["miou"], "flags": flags}
+        present = {names[row]: counts[row].tolist() for row in np.flatnonzero(counts.any(axis=1)).tolist()}
+        return {POOL.key: present, "image_miou": scores["miou"], "flags": [flags[n] for n in present if n in flags]}
 
     def draw(self, prediction: NDArray[Any], sample: Decoded) -> Sequence[Panel]:
         true = reduced(sample.truth)

@@ -39,7 +39,10 @@ def _of_columns(columns: Mapping[str, Any]) -> Tracks:
     if not {"ids", "boxes"} <= columns.keys():
         raise ValueError(f'expected the keys "ids" and "boxes", got {list(columns)!r:.100}')
     given = columns["ids"]
-    ids = np.array([*map(track_number, given.tolist() if isinstance(given, np.ndarray) else given)], np.int64)
+    if isinstance(given, np.ndarray) and given.dtype.kind == "i" and given.ndim == 1:
+        ids = given.astype(np.int64)
+    else:
+        ids = np.array([*map(track_number, given.tolist() if isinstance(given, np.ndarray) else given)], np.int64)
     tracks = {"ids": ids, "boxes": np.asarray(columns["boxes"], np.float64)}
     if not tracks["boxes"].size:
         tracks["boxes"] = np.empty((0, 4))

@@ -128,7 +128,7 @@ class TrackingScorer(Scorer):
         return tracks if self.init == "text" else {"ids": tracks["ids"], "boxes": tracks["boxes"]}
 
     def measure(self, prediction: Tracks, sample: Decoded) -> Values:
-        values: Values = {"overlaps": tuple(frame_overlaps(prediction, true_tracks(sample.truth)))}
+        values: Values = {"overlaps": frame_overlaps(prediction, true_tracks(sample.truth)).packed()}
         values["flags"] = box_flags(prediction["boxes"])
         if self.init == "text":
             iou = phrase_overlaps(prediction.get("painted", prediction), sample.truth)
@@ -138,7 +138,7 @@ class TrackingScorer(Scorer):
     def combine(self, frames: Sequence[Values], clip: Sample) -> Values:
         if not (scored := frames[1:] if self.init in SHOWN_FIRST_FRAME else frames):
             raise Excluded("The clip has one frame, whose truth the tracker is given.")
-        overlaps = [Overlaps(*frame["overlaps"]) for frame in scored]
+        overlaps = [Overlaps.unpacked(frame["overlaps"]) for frame in scored]
         counts = clip_counts(overlaps)
         flags = [] if any(len(frame.true_ids) for frame in overlaps) else [NO_TRUTH]
         return {**super().combine(scored, clip), **tracking_scores(counts), keys.POOL.key: counts, "flags": flags}
