@@ -22,7 +22,7 @@ register_task(
         inputs=["rgb"],
         truth="mask",
         validate=like_truth,
-        options=[Option("threshold", 0.5, "the probability above which a pixel is an object", type=float)],
+        options=[Option("threshold", 0.5, "the probability above which a pixel is an object")],
         metrics=[Metric(iou, unit="share", better="higher", description="Intersection over union")],
         baselines={"saturation": saturation},
         # One pixel is both found and true, and three are either.

@@ -6,6 +6,7 @@ import importlib.util
 import os
 import pkgutil
 import sys
+import time
 from pathlib import Path
 from types import ModuleType
 
@@ -23,11 +24,15 @@ def modules_of(package: str) -> tuple[ModuleType, ...]:
 _imported_once: dict[Path, tuple[ModuleType, bytes]] = {}
 
 
+def _module_files() -> dict[str, str]:
+    # Not getattr, which would wake a lazy module.
+    return {name: getattr(module, "__dict__", {}).get("__file__") or "" for name, module in list(sys.modules.items())}
+
+
 def _modules_in(folder: Path) -> dict[Path, ModuleType]:
-    files = [(getattr(module, "__dict__", {}).get("__file__") or "", module) for module in list(sys.modules.values())]
     names = {entry.name for entry in folder.glob("*.py")}
-    paths = {Path(file).resolve(): module for file, module in files if os.path.basename(file) in names}
-    return {path: module for path, module in paths.items() if path.parent == folder}
+    paths = {name: Path(file).resolve() for name, file in _module_files().items() if os.path.basename(file) in names}
+    return {path: sys.modules[name] for name, path in paths.items() if path.parent == folder}
 
 
 def import_once(path: Path) -> None:
@@ -44,6 +49,41 @@ def import_once(path: Path) -> None:
             sys.modules[path.stem] = module
 
 
+_folders: dict[Path, int] = {}
+"""Those that hold a user's file, and when each was last entered."""
+
+
+def _files_by_package() -> dict[tuple[Path, str], list[str]]:
+    """The loaded files of each module or package that lies in one of those folders."""
+    found: dict[tuple[Path, str], list[str]] = {}
+    known = {str(folder): folder for folder in _folders}
+    for name, file in _module_files().items():
+        depth = name.count(".") + 1 + file.endswith("__init__.py")
+        if (folder := known.get(file.rsplit(os.sep, depth)[0])) and not name.startswith(("plumbench", "__main__")):
+            found.setdefault((folder, name.partition(".")[0]), []).append(file)
+    return found
+
+
+def _is_edited(file: str, since_ns: int) -> bool:
+    return not os.path.exists(file) or os.stat(file).st_mtime_ns > since_ns
+
+
+def _enter(folder: Path) -> None:
+    """Make `import utils` mean this folder's utils.py as it is now, not that of the last model or an older one."""
+    loaded = _files_by_package()
+    own = [file for (home, _), files in loaded.items() if home == folder for file in files]
+    edited = any(_is_edited(file, _folders[folder]) for file in own)
+    stale = {
+        package
+        for home, package in loaded
+        if (edited if home == folder else (folder / package).is_dir() or (folder / f"{package}.py").exists())
+    }
+    for name in [name for name in list(sys.modules) if name.partition(".")[0] in stale]:
+        del sys.modules[name]
+    _folders[folder] = time.time_ns()
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+
+
 def import_file(path: Path) -> ModuleType:
     """Run a user's file as a module that can import its neighbours, as `python FILE` could."""
     path = path.resolve()
@@ -54,8 +94,7 @@ def import_file(path: Path) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     module = importlib.util.module_from_spec(spec)
-    if str(path.parent) not in sys.path:
-        sys.path.insert(0, str(path.parent))
+    _enter(path.parent)
     sys.modules[name] = module
     try:
         # Compiled from source: cached bytecode misses a same-size edit made within a second.

@@ -82,7 +82,7 @@ class SourceModel(Model):
         if held and held[0] is self:
             return held[1]
         del held
-        for name in [name for name, module in sys.modules.items() if vars(module).get("_plumbench_model") is True]:
+        for name in [name for name, module in list(sys.modules.items()) if _is_model_file(module)]:
             del sys.modules[name]  # the last model's file, with whatever weights it holds
         try:
             with waiting(f"importing {self._file.name}"):
@@ -100,6 +100,10 @@ class SourceModel(Model):
         except AttributeError:
             names = [name for name, value in vars(module).items() if callable(value) and not name.startswith("_")]
             raise ModelError(f'"{self._file}" has no "{self._attribute}".', suggest(self._attribute, names)) from None
+
+
+def _is_model_file(module: object) -> bool:
+    return getattr(module, "__dict__", {}).get("_plumbench_model") is True  # sys.modules may also hold None
 
 
 def recognise(spec: ModelSpec) -> Model | None:

@@ -9,6 +9,8 @@ import msgspec
 from plumbench.contracts.models import Declaration
 from plumbench.errors import ConfigError, suggest
 
+_EXPECTED = {bool: "expected true or false", int: "expected a whole number", float: "expected a number"}
+
 
 @dataclass(frozen=True)
 class Protocol:
@@ -30,20 +32,29 @@ class Option:
     default: Any
     help: str
     _: KW_ONLY
-    type: Any = str
+    type: Any = None
+    """Default: that of a `default` that is a number or a bool, or else text."""
     choices: Sequence[str] = ()
     changes_scores: bool = True
     """If so, a value other than the default becomes part of the protocol's name."""
     label: Callable[[Any], str] = str
     """How that value is written there. For a file, give a digest of its content."""
 
+    def __post_init__(self) -> None:
+        if self.type is None:
+            object.__setattr__(self, "type", type(self.default) if isinstance(self.default, int | float) else str)
+
     def parse(self, value: Any) -> Any:
-        if isinstance(value, str) and self.type == tuple[str, ...]:
-            value = [part.strip() for part in value.split(",") if part.strip()]
+        if self.type == tuple[str, ...]:
+            parts = value if isinstance(value, list | tuple) else str(value).split(",")
+            value = [text for part in parts if (text := str(part).strip())]
         try:
             parsed = msgspec.convert(value, self.type, strict=False)
-        except msgspec.ValidationError as error:
-            raise ConfigError(f"--set {self.name}={value}: {error}.", self.help) from error
+        except ValueError as error:
+            expected = _EXPECTED.get(self.type) or str(error)
+            raise ConfigError(f"--set {self.name}={value}: {expected}.", f"It is: {self.help}.") from error
+        if parsed != parsed:  # every comparison with NaN is false, so a threshold would silently do nothing
+            raise ConfigError(f"--set {self.name}={value}: {_EXPECTED[float]}.", f"It is: {self.help}.")
         for part in parsed if isinstance(parsed, tuple) else (parsed,):
             if self.choices and part not in self.choices:
                 raise ConfigError(f'--set {self.name}: unknown value "{part}".', suggest(part, self.choices))

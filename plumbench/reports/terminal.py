@@ -11,6 +11,10 @@ from plumbench.reports.figures import readiness_figures
 
 MAX_PROBLEM_LINES = 4
 _MOST_METRICS = 4
+_LEGEND = {
+    "J_min": "the worst phase's JEDI, which joins the scores on a scale from 0 to 1.",
+    "Φ": "1 if the phase makes no difference to the scores. With few scenes it is lower by chance.",
+}
 
 
 def scores_text(runs: Sequence[RunRecord]) -> str:
@@ -22,7 +26,9 @@ def scores_text(runs: Sequence[RunRecord]) -> str:
         stopped.setdefault(str(run.error), []).append(wording.run_label(run))
     causes = [f"Not scored: {'; '.join(labels)}\n{textwrap.indent(error, '  ')}" for error, labels in stopped.items()]
     groups = wording.comparable_groups(run for run in runs if not _never_started(run))
-    return wording.printable("\n\n".join([head, *map(_group_text, groups), *causes]))
+    shown = {figure.short for run in runs for figure in readiness_figures(run).values()}
+    legend = "\n".join(f"{short}: {meaning}" for short, meaning in _LEGEND.items() if short in shown)
+    return wording.printable("\n\n".join(filter(None, [head, *map(_group_text, groups), legend, *causes])))
 
 
 def _never_started(run: RunRecord) -> bool:

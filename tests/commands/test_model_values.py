@@ -125,3 +125,15 @@ def test_an_error_on_import_names_the_users_line(project):
     Path("net.py").write_text("import json\n\njson.loads('{')\nnet = 1")
     with pytest.raises(ModelError, match=r"JSONDecodeError.*\(at net.py:3\)"):
         planned("net.py:net")
+
+
+@pytest.mark.parametrize("helper", ["gains", "parts.gains"])
+def test_each_model_gets_its_own_neighbours_as_they_are_now(project, helper):
+    def version(folder, gain):
+        write(f"{folder}/{helper.replace('.', '/')}.py", f"GAIN = {gain}")
+        source = f"def predict(rgb):\n    from {helper} import GAIN\n    return rgb[..., 0] * 0.02 * GAIN"
+        return f"{write(f'{folder}/net.py', source)}:predict"
+
+    old, new = version("old", 1.25), version("new", 1.5)
+    assert [score(model).metrics["absrel"].value for model in (old, new, old)] == pytest.approx([0.25, 0.5, 0.25])
+    assert score(version("old", 1.125)).metrics["absrel"].value == pytest.approx(0.125)

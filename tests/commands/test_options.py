@@ -9,7 +9,7 @@ from harness import write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plumbench import ConfigError, PlumbenchError, RunConfig, get_task_spec
+from plumbench import ConfigError, Option, PlumbenchError, RunConfig, get_task_spec
 from plumbench.config import OPTIONS
 from plumbench.runner.matrix import plan_runs
 
@@ -79,6 +79,14 @@ def test_the_files_options_for_other_tasks_do_not_stop_a_command():
     config = RunConfig(model="row_prior", set={"diagnostics": "normals"}).resolved()
     (run,) = plan_runs(config, [get_task_spec("monocular_depth")])
     assert run.scorer.settings.options["diagnostics"] == ("normals",)
+
+
+def test_a_tasks_option_has_the_type_of_its_default():
+    assert [Option("x", default, "").parse("1") for default in (0.5, 2, False, "a", None)] == [1.0, 1, True, "1", "1"]
+    assert Option("x", (), "", type=tuple[str, ...]).parse([1, 5]) == ("1", "5")
+    for value in ("nan", "0,5"):
+        with pytest.raises(ConfigError, match="expected a number"):
+            Option("x", 0.5, "").parse(value)
 
 
 TEXTS = st.lists(st.sampled_from([*"a=/~[],1-\\. é", "\0", "demo", "cuda", "row_prior", "x" * 300]), max_size=4).map(
