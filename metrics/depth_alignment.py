@@ -45,9 +45,9 @@ def moments_of(
 ) -> Moments:
     from plumbench.metrics.kernels import depth_sums
 
-    true = flat(true_m)
+    pred, true = (flat(depth.reshape(-1)[::stride]) for depth in (pred, true_m))
     low, high = valid.limits()[:2]
-    return Moments(*depth_sums.moments(flat(pred), target_of(true, mode), true, low, high, stride).tolist())
+    return Moments(*depth_sums.moments(pred, target_of(true, mode), true, low, high).tolist())
 
 
 def merge_moments(parts: Sequence[Sequence[float]]) -> Moments:

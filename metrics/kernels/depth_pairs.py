@@ -18,12 +18,13 @@ def changes(pred0: Map, pred1: Map, true0: Map, true1: Map, limits: Map) -> tupl
     """Where both flat frames have truth: the clipped prediction's change, the truth's, and the first truth."""
     low, high, floor, ceiling = limits[0], limits[1], limits[2], limits[3]
     pred_change, true_change, kept = np.empty_like(pred0), np.empty_like(pred0), np.empty_like(pred0)
+    for i in range(pred0.size):  # in two loops, as one over all seven arrays gets no vector instructions
+        first, second = true0[i], true1[i]
+        both = (first > low) & (first < high) & (second > low) & (second < high)
+        true_change[i], kept[i] = (second - first if both else _ZERO), (first if both else -_ONE)
     for i in range(pred0.size):
-        both = (true0[i] > low) & (true0[i] < high) & (true1[i] > low) & (true1[i] < high)
         change = min(max(pred1[i], floor), ceiling) - min(max(pred0[i], floor), ceiling)
-        pred_change[i] = change if both else _ZERO
-        true_change[i] = true1[i] - true0[i] if both else _ZERO
-        kept[i] = true0[i] if both else -_ONE
+        pred_change[i] = change if kept[i] > _ZERO else _ZERO
     return pred_change, true_change, kept
 
 
@@ -127,9 +128,13 @@ def reproject(depth: Map, motion: Floats, fx: float, fy: float, cx: float, cy: f
 def landing_error(landed: Map, target: Map, depth: Map, start: np.float32, stop: np.float32) -> tuple[int, float]:
     """The pixels that were hit, have a target and a `depth` in the range; and the sum of their relative errors."""
     count, total = 0, 0.0
-    for i in range(landed.size):
-        counts = (landed[i] > 0) & (target[i] > 0) & (depth[i] >= start) & (depth[i] < stop)
-        error = abs(landed[i] - target[i]) / target[i]
-        count += counts
-        total += np.float64(error if counts else _ZERO)
+    for at in range(0, landed.size, _CHUNK):  # each short enough to add up in float32
+        got, wanted, depths = landed[at : at + _CHUNK], target[at : at + _CHUNK], depth[at : at + _CHUNK]
+        hits = errors = _ZERO
+        for i in range(got.size):
+            counts = (got[i] > _ZERO) & (wanted[i] > _ZERO) & (depths[i] >= start) & (depths[i] < stop)
+            error = abs(got[i] - wanted[i]) / wanted[i]
+            hits += _ONE if counts else _ZERO
+            errors += error if counts else _ZERO
+        count, total = count + int(hits), total + float(errors)
     return count, total

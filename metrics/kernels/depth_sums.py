@@ -125,8 +125,8 @@ def error_sums(pred: Map, true: Map, limits: Map, edges: Map) -> Sums:
 
 
 @summing_kernel
-def moments(pred: Map, target: Map, true: Map, low: np.float32, high: np.float32, stride: int) -> Sums:
-    """Of every `stride`-th scored pixel: the count, both means, and the centred sums pp, pt and tt."""
+def moments(pred: Map, target: Map, true: Map, low: np.float32, high: np.float32) -> Sums:
+    """Of the scored pixels: the count, both means, and the centred sums pp, pt and tt."""
     first = 0
     while first < true.size and not low < true[first] < high:
         first += 1
@@ -135,10 +135,11 @@ def moments(pred: Map, target: Map, true: Map, low: np.float32, high: np.float32
     # Sums are taken from one pixel's values, so a large offset loses no digits and a constant map gives exactly 0.
     p0, t0 = np.float64(pred[first]), np.float64(target[first])
     count = sum_p = sum_t = sum_pp = sum_pt = sum_tt = 0.0
-    for i in range(first, true.size, stride):
+    for i in range(true.size):
         valid = (true[i] > low) & (true[i] < high)
-        p, t = (pred[i] - p0 if valid else 0.0), (target[i] - t0 if valid else 0.0)
-        count += valid
+        p, t = pred[i] - p0, target[i] - t0
+        p, t = (p if valid else 0.0), (t if valid else 0.0)
+        count += 1.0 if valid else 0.0
         sum_p += p
         sum_t += t
         sum_pp += p * p

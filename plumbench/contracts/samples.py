@@ -3,11 +3,13 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from plumbench.cores import usable_threads
 from plumbench.errors import DataError
 
 
@@ -45,14 +47,18 @@ class Stack(Ref):
     def load(self) -> Any:
         first = decode(self.frames[0])
         stack = np.empty((len(self.frames), *first.shape), first.dtype)
-        for index, frame in enumerate(self.frames):
-            array = decode(frame) if index else first
+
+        def fill(index: int) -> None:
+            array = decode(self.frames[index]) if index else first
             if array.shape != first.shape:
                 raise DataError(
                     f"Frame {index} of the clip has shape {array.shape}, but frame 0 has {first.shape}.",
                     "Give frames of different sizes different scenes.",
                 )
             stack[index] = array
+
+        with ThreadPoolExecutor(usable_threads(), "plumbench-clip") as pool:
+            list(pool.map(fill, range(len(self.frames))))
         return stack
 
 

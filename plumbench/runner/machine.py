@@ -1,22 +1,18 @@
-"""Fitting the run to this machine's cores and allocator."""
+"""Fitting the run to the allocator and the garbage collector."""
 
 import contextlib
 import ctypes
 import functools
 import gc
-import os
 import platform
 from collections.abc import Iterator
 
-MAX_THREADS = 16
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _PYTHONS_DEFAULT = 700
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def threads_per_worker(workers: int) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(MAX_THREADS, cores // workers))
+from plumbench.cores import usable_threads as threads_per_worker  # noqa
 
 
 @contextlib.contextmanager

@@ -16,12 +16,12 @@ from plumbench.code_digest import package_digest
 from plumbench.config import RunConfig
 from plumbench.contracts import Progress
 from plumbench.contracts.progress import no_progress
+from plumbench.cores import usable_threads
 from plumbench.errors import ConfigError, ModelError, PlumbenchError, import_extra
 from plumbench.runner.crashes import TRIES, CrashLog
 from plumbench.runner.finishing import finish_block
 from plumbench.runner.jobs import Hands
 from plumbench.runner.ledger import Ledger
-from plumbench.runner.machine import threads_per_worker
 from plumbench.runner.plan import Shard
 from plumbench.runner.ray_actor import Actor, Briefing, News
 from plumbench.runner.ray_local import start_local
@@ -59,7 +59,7 @@ class Cluster:
 
     def work(self, ledger: Ledger, baseline_values: Mapping[str, float], crash_folder: Path) -> None:
         """Return when every shard is finished, or has killed its actor twice."""
-        threads, hands = threads_per_worker(1), Hands(ledger)
+        threads, hands = usable_threads(), Hands(ledger)
         with ThreadPoolExecutor(threads, "plumbench") as pool, contextlib.ExitStack() as on_error:
             on_error.callback(self._dismiss_actors)  # the other actors would still be at work on this run
 

@@ -19,12 +19,12 @@ from plumbench.runner.store import Row
 MAX_ERROR_LENGTH = 2000
 
 
-def snapshot(output: Any) -> Any:
+def snapshot(output: Any, share_arrays: bool = False) -> Any:
     """A copy of a model's output that later calls cannot change, with tensors as arrays."""
     if isinstance(output, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(output), np.nan, output.data)  # a model cannot mask out pixels
     if isinstance(output, np.ndarray):
-        return np.array(output)
+        return np.asarray(output) if share_arrays else np.array(output)
     if isinstance(output, str | int | float | None):
         return output
     if is_flat_list(output):
@@ -33,9 +33,9 @@ def snapshot(output: Any) -> Any:
         dtype = torch.float32 if output.dtype == torch.bfloat16 else output.dtype
         return output.detach().to("cpu", dtype, copy=True).numpy()
     if isinstance(output, Mapping):
-        return {key: snapshot(item) for key, item in output.items()}
+        return {key: snapshot(item, share_arrays) for key, item in output.items()}
     if type(output) in (list, tuple):
-        return type(output)(map(snapshot, output))
+        return type(output)(snapshot(item, share_arrays) for item in output)
     return np.array(output) if hasattr(output, "__dlpack__") else copy.deepcopy(output)
 
 

@@ -14,6 +14,7 @@ from plumbench.config import RunConfig
 from plumbench.contracts import LoadContext
 from plumbench.contracts.progress import no_progress
 from plumbench.contracts.task import SharedRun
+from plumbench.cores import usable_threads
 from plumbench.disk import cache_root, storing, write_atomically
 from plumbench.errors import ConfigError, PlumbenchError
 from plumbench.record import RunRecord
@@ -23,7 +24,7 @@ from plumbench.runner.cost import model_cost
 from plumbench.runner.crashes import CrashLog
 from plumbench.runner.identity import digest_of, run_key
 from plumbench.runner.ledger import Ledger
-from plumbench.runner.machine import collecting, keep_freed_memory, threads_per_worker
+from plumbench.runner.machine import collecting, keep_freed_memory
 from plumbench.runner.matrix import Run
 from plumbench.runner.model_slot import ModelSlot
 from plumbench.runner.pictures import draw_pictures
@@ -168,7 +169,7 @@ class Session:
         keep_freed_memory()
         crashes = CrashLog(self.folder / "crashes" / run.slug) if self._supervised else None
         load = functools.partial(self.models.load, run.model)
-        Pipeline(ledger, load, threads_per_worker(self.workers), progress, before, crashes).run()
+        Pipeline(ledger, load, usable_threads(self.workers), progress, before, crashes).run()
         if self.config.count_flops:
             load()
         if predictor := self.models.held(run.model):
@@ -208,17 +209,16 @@ class Session:
         self.models.release()
         scratch = self.folder / "swapped" / run.slug
         data = run.source.spec
-        named = run.model.spec.name in self.config.models
         config = dataclasses.replace(
             self.config,
-            model=run.model.spec.name if named else self._given_model(run),
+            model=(run.given,),
             data=(data.name if data.name in self.config.datasets else data.location) if data.given else (),
             task=(run.task.name,),
             report_dir=scratch,
             baseline=None,
             save_baseline=None,
             tolerance=(),
-            from_file=self.config.from_file | {"set", "split"},
+            from_file=self.config.from_file | {"set", "split", "model_option"},
         )
         outcome = run.task.run(config)
         if not (isinstance(outcome, tuple) and len(outcome) == 3 and isinstance(outcome[0], RunRecord)):
@@ -239,8 +239,3 @@ class Session:
                 dirs_exist_ok=True,
             )
         return record, SampleTable.read(paths[SAMPLES_FILE])
-
-    @staticmethod
-    def _given_model(run: Run) -> object:
-        spec = run.model.spec
-        return spec.name if run.task.baselines.get(spec.name) is spec.target else spec.target

@@ -124,7 +124,7 @@ class DepthScorer(Scorer):
             return tuple(sample.device_sums["fit"].tolist())
         farthest_m = 0.0
         if self.mode in ("ls_disparity", "ls_log"):
-            farthest_m = float(valid.masked(true_m, true_m).max(initial=0))
+            farthest_m = float(true_m.max(where=valid.mask(true_m), initial=0))
         return (*alignment.moments_of(prediction, true_m, valid, self.mode), farthest_m)
 
     def fit(self, statistics: Sequence[Any], replay: Callable[[], Iterator[Scored]]) -> GroupFit | None:
@@ -173,7 +173,8 @@ class DepthScorer(Scorer):
         if (moments.correlation() or 0) < -0.7:
             flags.append('It falls as the true depth rises. If it is inverse depth, declare output="inverse".')
         # Clipping can hide the factor from the log ratio, and one wild pixel can sway the means.
-        if abs(mean_log_ratio) > math.log(50) or not 1 / 50 < abs(moments.mean_p) / moments.mean_t < 50:
+        factor = abs(moments.mean_p) / moments.mean_t if moments.pixels else 1
+        if abs(mean_log_ratio) > math.log(50) or not 1 / 50 < factor < 50:
             flags.append("It is over 50 times off. Check that it is in metres, the declared output, and --depth-scale.")
         return flags
 
