@@ -1,8 +1,10 @@
 """Digests of code, so that changed code never reuses results."""
 
 import ast
+import contextlib
 import dataclasses
 import functools
+import importlib.util
 import inspect
 import os
 import sys
@@ -34,24 +36,26 @@ def package_digest() -> str:
 
 
 def file_and_neighbours_digest(file: Path) -> str:
-    """Of a source file, and of the files in and below its folder that it imports, directly or not."""
+    """Of a source file, and of the users' files that it imports, directly or not. Installed libraries are left out."""
     total, seen, waiting = xxhash.xxh3_128(), {file}, [file]
     while waiting:
         current = waiting.pop()
         total.update(source := current.read_bytes())
         if str(current).startswith(_LIBRARIES):
             continue
-        for module in _imported_names(source):
-            for folder in (file.parent, current.parent):
-                base = folder.joinpath(*module.split("."))
-                for found in (base.with_name(f"{base.name}.py"), base / "__init__.py"):
-                    if found not in seen and found.is_file():
-                        seen.add(found)
-                        waiting.append(found)
+        for level, parts in _imports(source):
+            for top in _places(parts[0], level, current, file):
+                for depth in range(1, len(parts) + 1):  # importing a.b runs a/__init__.py too
+                    base = top.joinpath(*parts[1:depth])
+                    for found in (base.with_name(f"{base.name}.py"), base / "__init__.py"):
+                        if found not in seen and found.is_file():
+                            seen.add(found)
+                            waiting.append(found)
     return total.hexdigest()
 
 
-def _imported_names(source: bytes) -> list[str]:
+def _imports(source: bytes) -> list[tuple[int, list[str]]]:
+    """Each dotted name that may be a module, after the number of dots before it."""
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):
@@ -59,10 +63,23 @@ def _imported_names(source: bytes) -> list[str]:
     names = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
+            names += [(0, alias.name) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            names += [node.module or "", *(f"{node.module or ''}.{alias.name}".lstrip(".") for alias in node.names)]
-    return [name for name in names if name and name.partition(".")[0] != "plumbench"]
+            names += [(node.level, f"{node.module or ''}.{alias.name}".lstrip(".")) for alias in node.names]
+    return [(level, name.split(".")) for level, name in names if level or name.partition(".")[0] != "plumbench"]
+
+
+def _places(name: str, level: int, importer: Path, first_file: Path) -> list[Path]:
+    """Where a module may lie, less its suffix. Nothing is imported, so `sys.path` may yet gain these folders."""
+    if level:
+        return [folder / name for folder in importer.parents[level - 1 : level]]
+    above_package = next((folder for folder in importer.parents if not (folder / "__init__.py").is_file()), Path.cwd())
+    places = [folder / name for folder in (first_file.parent, importer.parent, above_package, Path.cwd())]
+    with contextlib.suppress(ImportError, ValueError):
+        if spec := importlib.util.find_spec(name):  # as of an editable install
+            own_file = [spec.origin.removesuffix(".py")] if spec.has_location and spec.origin else []
+            places += map(Path, spec.submodule_search_locations or own_file)
+    return [place for place in dict.fromkeys(places) if not str(place).startswith(_LIBRARIES)]
 
 
 def code_digest(root: Any, *, values: bool = True) -> str:

@@ -128,13 +128,9 @@ def reproject(depth: Map, motion: Floats, fx: float, fy: float, cx: float, cy: f
 def landing_error(landed: Map, target: Map, depth: Map, start: np.float32, stop: np.float32) -> tuple[int, float]:
     """The pixels that were hit, have a target and a `depth` in the range; and the sum of their relative errors."""
     count, total = 0, 0.0
-    for at in range(0, landed.size, _CHUNK):  # each short enough to add up in float32
-        got, wanted, depths = landed[at : at + _CHUNK], target[at : at + _CHUNK], depth[at : at + _CHUNK]
-        hits = errors = _ZERO
-        for i in range(got.size):
-            counts = (got[i] > _ZERO) & (wanted[i] > _ZERO) & (depths[i] >= start) & (depths[i] < stop)
-            error = abs(got[i] - wanted[i]) / wanted[i]
-            hits += _ONE if counts else _ZERO
-            errors += error if counts else _ZERO
-        count, total = count + int(hits), total + float(errors)
+    for i in range(landed.size):
+        counts = (landed[i] > 0) & (target[i] > 0) & (depth[i] >= start) & (depth[i] < stop)
+        error = abs(landed[i] - target[i]) / target[i]
+        count += counts
+        total += np.float64(error if counts else _ZERO)
     return count, total

@@ -36,18 +36,22 @@ def seed_generators(seed: int, sample_id: str) -> None:
 
 
 def call_model(predictor: Predictor, calls: Sequence[Call], seed: int) -> list[Answer]:
-    """One answer per call, or one error for them all."""
-    return start_model(predictor, calls, seed)()
+    """One answer per call, or one error for them all. Its arrays may be the model's own, until the next call."""
+    return start_model(predictor, calls, seed, share_arrays=True)()
 
 
 def start_model(
-    predictor: Predictor, calls: Sequence[Call], seed: int, scoring: DeviceScoring | None = None
+    predictor: Predictor,
+    calls: Sequence[Call],
+    seed: int,
+    scoring: DeviceScoring | None = None,
+    share_arrays: bool = False,
 ) -> Callable[[], list[Answer]]:
-    """As `call_model`, but a predictor that overlaps is not waited for until the result is called."""
+    """A predictor that overlaps is not waited for until the result is called."""
     if predictor.concurrency == 1:
         seed_generators(seed, calls[0].id)
     started = _attempt(
-        lambda: predictor.start(calls, scoring) if predictor.overlaps else _predict_now(predictor, calls)
+        lambda: predictor.start(calls, scoring) if predictor.overlaps else _predict_now(predictor, calls, share_arrays)
     )
 
     def finish() -> list[Answer]:
@@ -55,7 +59,7 @@ def start_model(
             raise started
         outputs, milliseconds = started()
         if predictor.overlaps:
-            outputs = _copies(outputs, len(calls))
+            outputs = _copies(outputs, len(calls), share_arrays)
         return [Answer(output, latency_ms=milliseconds / len(calls)) for output in outputs]
 
     return lambda: (
@@ -72,15 +76,17 @@ def _attempt(action: Callable[[], T]) -> T | BaseException:
         return error
 
 
-def _predict_now(predictor: Predictor, calls: Sequence[Call]) -> Callable[[], tuple[Sequence[Any], float]]:
+def _predict_now(
+    predictor: Predictor, calls: Sequence[Call], share_arrays: bool
+) -> Callable[[], tuple[Sequence[Any], float]]:
     start = time.perf_counter()
-    outputs = _copies(predictor.predict(calls), len(calls))  # copying also waits for a device
+    outputs = _copies(predictor.predict(calls), len(calls), share_arrays)  # copying also waits for a device
     milliseconds = 1000 * (time.perf_counter() - start)
     return lambda: (outputs, milliseconds)
 
 
-def _copies(outputs: Any, count: int) -> list[Any]:
+def _copies(outputs: Any, count: int, share_arrays: bool) -> list[Any]:
     if not hasattr(outputs, "__len__") or isinstance(outputs, str | dict) or len(outputs) != count:
         got = len(outputs) if isinstance(outputs, list | tuple | np.ndarray) else type(outputs).__name__
         raise PredictionError(f"A batched model must return a list of {count} outputs, got {got}.")
-    return [output if isinstance(output, Summed) else snapshot(output) for output in outputs]
+    return [output if isinstance(output, Summed) else snapshot(output, share_arrays) for output in outputs]

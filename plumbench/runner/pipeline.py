@@ -20,6 +20,7 @@ from plumbench.runner.ledger import Ledger
 from plumbench.runner.machine import collecting
 from plumbench.runner.plan import Shard
 from plumbench.runner.recorder import Recorder
+from plumbench.runner.scoring import snapshot
 from plumbench.runner.store import Row, acquire
 
 _SLOW_CALL_MS = 250
@@ -199,9 +200,8 @@ class Pipeline:
             if outputs is None:
                 job.answer = answer
             elif self._hands.decode(job, size).call:
-                job.answer = Answer(
-                    outputs[job.index - group.steps.start], None, (answer.latency_ms or 0) / len(outputs)
-                )
+                output = snapshot(outputs[job.index - group.steps.start])  # frame by frame, as a clip's is large
+                job.answer = Answer(output, None, (answer.latency_ms or 0) / len(outputs))
             return self._hands.score_output(job)
 
         for job in self._jobs(claim):

@@ -117,9 +117,9 @@ def make_plan(run: Run, progress: ProgressCallback) -> Plan:
 
 def _is_in_memory(run: Run, steps: Sequence[Step]) -> bool:
     config, scorer = run.config, run.scorer
-    if not isinstance(run.model, SavedPredictions) or not run.model.path.is_file():
+    if not isinstance(run.model, SavedPredictions) or config.save_predictions or config.shard or scorer.fits_groups:
         return False
-    if config.save_predictions or config.shard or scorer.fits_groups or scorer.scores_clips:
+    if not run.model.path.is_file() and any(describe(step.saved)[1] for step in steps):
         return False
     return not any(step.linked or describe((step.sample.truth, step.sample.context))[1] for step in steps)
 

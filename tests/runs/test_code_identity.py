@@ -1,0 +1,33 @@
+"""An edit to any of the users' files that a model imports changes its identity."""
+
+from pathlib import Path
+
+import pytest
+from harness import write
+
+from plumbench.code_digest import file_and_neighbours_digest
+
+
+@pytest.mark.parametrize(
+    ("model", "statement", "edited"),
+    [
+        ("repo/model.py", "import layers", "repo/layers.py"),
+        ("repo/model.py", "import pkg.nets.net", "repo/pkg/__init__.py"),
+        ("repo/model.py", "from pkg import *", "repo/pkg/__init__.py"),
+        ("repo/pkg/nets/net.py", "from pkg.layers import Block", "repo/pkg/layers.py"),
+        ("repo/pkg/nets/net.py", "from ..layers import Block", "repo/pkg/layers.py"),
+        ("repo/pkg/nets/net.py", "from . import head", "repo/pkg/nets/head.py"),
+        ("tools/model.py", "from common import resize", "common.py"),
+        ("tools/model.py", "def f():\n    import editable.layers", "src/editable/layers.py"),
+    ],
+)
+def test_an_imported_file_counts_and_another_does_not(monkeypatch, model, statement, edited):
+    for name in ("repo/pkg/__init__.py", "repo/pkg/nets/__init__.py", "src/editable/__init__.py", edited):
+        write(name, "")
+    monkeypatch.syspath_prepend(Path("src").absolute())
+    file = write(model, f"import numpy\n{statement}").absolute()
+    before = file_and_neighbours_digest(file)
+    write(file.with_name("unrelated.py"), "x = 1")
+    assert file_and_neighbours_digest(file) == before
+    write(edited, "x = 1")
+    assert file_and_neighbours_digest(file) != before
