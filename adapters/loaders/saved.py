@@ -1,7 +1,6 @@
 """`predictions:PATH`: outputs that were made elsewhere, or kept with `--save-predictions`."""
 
 import io
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +22,7 @@ from plumbench.contracts import (
 from plumbench.errors import DataError, ModelError, listing
 from plumbench.fixtures.files import PICTURE_SUFFIXES, ArrayFile, FileRef, JsonFile, reading
 from plumbench.fixtures.folders import files_by_stem, match_stems
+from plumbench.fixtures.json_lines import json_lines
 from plumbench.packing import pack, unpack
 
 PRIORITY = 10
@@ -109,17 +109,15 @@ class SavedPredictions(Model):
 
     def _lines(self, ids: set[str] | None) -> dict[str, Any]:
         outputs: dict[str, Any] = {}
-        for number, line in enumerate(LocalFile(self.path).read().splitlines(), 1):
-            if not line.strip(b"\xef\xbb\xbf \t"):
-                continue
-            where = f"{self.path}, line {number}"
-            with reading(where):
-                row = json.loads(line)
-                if not isinstance(row, dict) or not {"id", "prediction"} <= row.keys():
-                    raise ValueError('expected {"id": ..., "prediction": ...}')
+        for where, row in json_lines(self.path):
+            if not isinstance(row, dict) or "prediction" not in row or type(row.get("id")) not in (str, int):
+                raise DataError(
+                    f'{where}: expected {{"id": ..., "prediction": ...}}, got {row!r:.100}.',
+                    "Write one such object on each line, or give a folder with one file for each sample.",
+                )
             if (id_ := str(row["id"])) in outputs or (ids is not None and id_ not in ids):
                 cause = "is repeated" if id_ in outputs else "is not in the data"
-                raise DataError(f'"{where}": the id "{id_}" {cause}.', "Give one line for each sample of this data.")
+                raise DataError(f'{where}: the id "{id_}" {cause}.', "Give one line for each sample of this data.")
             outputs[id_] = row["prediction"]
         return outputs
 

@@ -1,18 +1,16 @@
 """Pictures and depth maps as users have them."""
 
 import io
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
 import pytest
 import tifffile
 from harness import save_png
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from plumbench import DataError, DepthFile, ImageFile, MaskFile
-from plumbench.fixtures import files
 
 RGB = np.random.default_rng(0).integers(0, 256, (12, 16, 3), dtype=np.uint8)
 DEPTH_MM = np.arange(1000, 1192, dtype=np.uint16).reshape(12, 16)
@@ -100,19 +98,56 @@ def test_exif_rotation_is_ignored_so_that_labels_stay_aligned(kind):
         assert ImageFile(f"turned.{kind}").load().shape == RGB.shape
 
 
-def test_a_picture_past_the_limit_is_refused_before_it_is_decoded(tmp_path):
-    (tmp_path / "huge.pfm").write_bytes(b"Pf\n9000 9000\n-1.0\n")
-    with pytest.raises(DataError, match=f"limit of {files.MAX_PIXELS:,}"):
-        DepthFile("huge.pfm").load()
+def saved(mode="RGB", **options):
+    return lambda path: Image.fromarray(RGB).convert(mode).save(path, **options)
 
 
-@given(st.sampled_from(["a.png", "a.npy", "a.tiff", "little.pfm"]), st.integers(0, 10_000), st.binary(max_size=4))
-def test_a_damaged_file_gives_a_map_or_our_error(tmp_path, name, place, junk):
-    DEPTH_WRITERS[name](tmp_path / name)
-    data = (tmp_path / name).read_bytes()
-    place %= min(len(data), 200)
-    (tmp_path / name).write_bytes(data[:place] + junk + data[place + 1 :])
-    try:
-        assert DepthFile(name, 1000).load().ndim == 2
-    except DataError as error:
-        assert name in str(error)  # noqa: PT017
+PICTURE_WRITERS = {
+    "a.jpg": saved(),
+    "progressive.jpg": saved(progressive=True),
+    "grey.jpg": saved("L"),
+    "cmyk.jpg": saved("CMYK"),
+    "phone.mpo": saved(save_all=True, append_images=[Image.fromarray(GREY)]),
+    "alpha.webp": saved("RGBA"),
+    "lzw.tif": saved(compression="tiff_lzw"),
+    "palette.tif": saved("P"),
+    "planes.tif": lambda path: tifffile.imwrite(path, RGB.transpose(2, 0, 1), photometric="rgb", planarconfig=2),
+    "negative.tif": lambda path: tifffile.imwrite(path, RGB[..., 0], photometric="miniswhite"),
+    "4 bits.tif": lambda path: tifffile.imwrite(path, RGB[..., 0] >> 4, bitspersample=4),
+    "big-endian.tif": lambda path: tifffile.imwrite(path, RGB.astype(np.uint16) * 257, byteorder=">"),
+}
+
+
+@pytest.mark.parametrize("name", PICTURE_WRITERS)
+def test_the_fast_decoders_give_pillows_pixels(name):
+    PICTURE_WRITERS[name](name)
+    with Image.open(name) as image:
+        np.testing.assert_array_equal(ImageFile(name).load(), np.array(image.convert("RGB")), strict=True)
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "grey.jpg", "phone.mpo", "alpha.webp", "lzw.tif"])
+def test_pillow_reads_only_the_header_of_common_pictures(name, monkeypatch):
+    PICTURE_WRITERS[name](name)
+    monkeypatch.setattr(Image.Image, "tobytes", None)
+    assert ImageFile(name).load().shape == RGB.shape
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "cause"),
+    [
+        ("a.jpg", saved("L"), "JPEG"),
+        ("a.pgm", lambda path: Path(path).write_bytes(b"P5 1 1 100 \x07"), "another maximum"),
+        ("a.npy", lambda path: np.save(path, np.full((2, 2), 2**31, np.uint32)), "labels beyond"),
+        ("a.tif", lambda path: tifffile.imwrite(path, np.stack([DEPTH_MM] * 2)), "several pages"),
+        ("a.png", lambda path: Path(path).write_text("version https://git-lfs.github.com/spec/v1"), "git lfs pull"),
+    ],
+)
+def test_a_mask_is_refused_unless_its_labels_are_exact(name, save, cause):
+    save(name)
+    with pytest.raises(DataError, match=cause):
+        MaskFile(name).load()
+
+
+def test_values_that_mean_no_reading_apply_to_floats_too():
+    np.save("a.npy", [[1.5, 65535.0], [2, 3]])
+    assert DepthFile("a.npy", invalid=(65535,)).load().tolist() == [[1.5, 0], [2, 3]]

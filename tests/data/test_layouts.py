@@ -1,6 +1,7 @@
 """Folders, TUM, 7-Scenes and manifests, from disk to score."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 from harness import oracle, pytest_bench, rgbd_folder, run, sample_rows, save_png, write
 from PIL import Image
 
-from plumbench import ConfigError, DataError
+from plumbench import ConfigError, DataError, ModelError
 from plumbench.contracts import DataRequest, DataSpec, decode
 from plumbench.fixtures.catalog import recognise_data
 from plumbench.metrics.depth_temporal import alignment_errors
@@ -19,8 +20,8 @@ def score(data="data", model=oracle, **options):
     return run("monocular_depth", model=model, data=data, **options)
 
 
-def records(location):
-    (source,) = recognise_data(DataSpec("data", str(location)))
+def records(location, **settings):
+    (source,) = recognise_data(DataSpec("data", str(location), **settings))
     return list(source.open(DataRequest("video_depth", frozenset(source.modalities))).records)
 
 
@@ -256,3 +257,101 @@ def test_the_demo_scenes_agree_with_their_own_poses():
 def test_a_manifest_as_a_data_frame_exports_it():
     (record,) = records(manifest([{**ENTRY, "scene": 7, "phase": 1.0, "difficulty": ""}]))
     assert record.tags == {"scene": "7", "phase": "interaction"}
+
+
+def test_an_entry_may_have_its_own_depth_scale():
+    rows = sample_rows(score(manifest([ENTRY, {**ENTRY, "id": "b", "depth_scale": 2000}])))
+    assert [row["absrel"] for row in rows] == pytest.approx([0, 1], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"frame_idx": 1.5}, '"frame_idx" is 1.5'),
+        ({"depth_scale": 0}, '"depth_scale" is 0'),
+        ({"intrinsics": [[500, 0, 0], [0, 500, 0], [16, 12, 1]]}, "intrinsics must be"),
+        ({"pose": [0, 0, 0, 0, 0, 0, 1]}, "4x4 matrix"),
+        ({"depth": ""}, "has no depth"),
+    ],
+)
+def test_an_entry_that_could_be_misread_is_named(change, cause):
+    with pytest.raises(DataError, match=cause):
+        score(manifest([{**ENTRY, **change}]))
+
+
+def test_a_pose_matrix_is_in_camera_axes_whatever_holds_it():
+    pose = np.array([[0.8, -0.6, 0, 1], [0.6, 0.8, 0, 2], [0, 0, 1, 3], [0, 0, 0, 1]])
+    forms = [pose.tolist(), "../a.npy", "../a.txt", "../tracker.npy"]
+    np.save("a.npy", pose)
+    np.savetxt("a.txt", pose, delimiter=",", newline="\r\n")
+    np.save("tracker.npy", [1, -2, -3, 0, 0, -1, 3])
+    for record in records(manifest([{**ENTRY, "id": k, "pose": form} for k, form in enumerate(forms)])):
+        np.testing.assert_allclose(decode(record.fields["pose"]), pose, atol=1e-12)
+
+
+def test_a_folder_of_ones_own_named_ego_is_not_rpxs_ego_view():
+    (record,) = records(manifest([{**ENTRY, "rgb": "cars/ego/0.png", "phase": 2}]))
+    assert (record.id, record.tags) == ("a", {"phase": "clean"})
+
+
+def test_a_folders_camera_is_its_scenes_or_else_the_roots():
+    rgbd_folder(frames=1, scenes=("hall", "lab"))
+    write("data/camera-intrinsics.txt", "50 0 16\n0 51 12\n0 0 1")
+    write("data/lab/camera-intrinsics.txt", "60 0 16\n0 61 12\n0 0 1")
+    cameras = [record.fields["intrinsics"] for record in records("data", depth_scale=1000)]
+    assert cameras == [(50, 51, 16, 12), (60, 61, 16, 12)]
+
+
+def test_names_from_macos_links_that_loop_and_thumbnail_folders():
+    folder = rgbd_folder(frames=2)
+    (folder / "rgb/0001.png").rename(folder / "rgb/caf\u00e9.png")
+    (folder / "depth/0001.png").rename(folder / "depth/cafe\u0301.png")
+    (folder / "rgb/again").symlink_to(".")
+    save_png(folder / "rgb/@eaDir/0000.png/thumbnail.png", np.zeros((2, 2), np.uint8))
+    assert [row["id"] for row in sample_rows(score(depth_scale=1000))] == ["0000", "caf\u00e9"]
+    with pytest.raises(DataError, match='Did you mean "data"'):
+        score("dat")
+
+
+def test_a_scene_that_cannot_be_listed_is_not_skipped(monkeypatch):
+    def scandir(path, real=os.scandir):
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    (rgbd_folder(frames=1) / "rgb/locked").mkdir()
+    monkeypatch.setattr(os, "scandir", scandir)
+    with pytest.raises(DataError, match="locked.: Permission denied"):
+        score(depth_scale=1000)
+
+
+def test_depth_scale_applies_to_ones_own_tum_recording_and_not_to_the_benchmarks():
+    assert score(tum_sequence(), depth_scale=1000).result.data_facts["depth_scale"] == 5000
+    assert score(tum_sequence().rename("mine"), depth_scale=1000).result.metrics["absrel"].value < 1e-6
+
+
+def test_a_tum_frame_whose_picture_alone_is_absent_makes_a_partial_run():
+    (tum_sequence() / "rgb/0001.png").unlink()
+    assert score("rgbd_dataset_freiburg2_desk").result.absent == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (b"1.31E+09 rgb/0000.png\n1.31E+09 rgb/0001.png", "is repeated"),
+        (b"rgb/0000.png 0.0", 'line 1: expected "time file"'),
+        (b"1000 rgb/0001.png", "no time in rgb.txt is within"),
+        ("0.0 rgb/0000.png".encode("utf-16"), "not UTF-8"),
+    ],
+    ids=["rounded", "swapped", "milliseconds", "utf-16"],
+)
+def test_a_tum_list_that_cannot_be_trusted_names_the_cause(text, cause):
+    (tum_sequence() / "rgb.txt").write_bytes(text)
+    with pytest.raises(DataError, match=cause):
+        records("rgbd_dataset_freiburg2_desk")
+
+
+def test_saved_predictions_refuse_a_misspelt_option():
+    folder = rgbd_folder(frames=1)
+    with pytest.raises(ModelError, match='no option "ouput"'):
+        score(model=f"predictions:{folder}/depth", depth_scale=1000, model_option={"ouput": "inverse"})

@@ -43,7 +43,10 @@ def wall(hub):
     files = {f"scenes/scene001/{phase}/{name}": data for phase in range(3) for name, data in shards().items()}
     samples = [
         {
-            **{"id": f"scene001__{phase}__{frame:05}", "scene_id": "scene001", "phase": phase, "frame_idx": frame},
+            "id": f"scene001__{phase}__{frame:05}",
+            "scene_id": "scene001",
+            "phase": phase,
+            "frame_idx": frame,
             "rgb": f"extracted/scenes/scene001/{phase}/rgb/{frame:05}.webp",
             "depth": f"extracted/scenes/scene001/{phase}/depth/{frame:05}.png",
         }
