@@ -2,13 +2,18 @@
 
 import re
 import runpy
+import shlex
+import shutil
+from pathlib import Path
 
 import pytest
-from harness import CHECKOUT, rgbd_folder, run, sample_rows, write
+from harness import CHECKOUT, command, rgbd_folder, run, sample_rows, write
+
+from plumbench.__main__ import main
 
 
-def example(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL)[1]
+def example(page, language, number=0):
+    return re.findall(rf"```{language}\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL)[number]
 
 
 def test_the_python_example(capsys):
@@ -18,10 +23,24 @@ def test_the_python_example(capsys):
 
 def test_the_settings_example_with_the_readmes_model():
     rgbd_folder()
-    write("my_model.py", example("README.md", "python"))
+    shutil.copy(CHECKOUT / re.search(r"--model=(\S+):predict", example("README.md", "sh", 1))[1], "my_model.py")
     write("plumbench.toml", example("docs/running.md", "toml"))
     result = run("monocular_depth").result
-    assert (result.status, result.model, "fscore_5cm" in result.metrics) == ("ok", "small", True)
+    assert (result.status, result.model, "boundary_f1" in result.metrics) == ("ok", "small", True)
+
+
+def test_the_readmes_commands_with_the_class_of_the_models_page():
+    rgbd_folder("lab", frames=2), write("a.pt", "2.0"), write("b.pt", "9.0")
+    write("net.py", example("docs/models.md", "python", 1))
+    write("plumbench.toml", "limit = 18\nno_pictures = true")
+    script = example("README.md", "sh", 2).replace("\\\n", "")
+    both, save, gate, compare, _, _, task, project = (
+        shlex.split(line)[1:] for line in script.splitlines() if line.startswith("plumbench")
+    )
+    assert len(command(*both).runs) == 2
+    assert (command(*save).code, command(*gate).code) == (0, 1)
+    assert [main(arguments) for arguments in (compare, task, project)] == [0, 0, 0]
+    assert len(Path("worse.csv").read_text().splitlines()) == 1 + 18
 
 
 def test_the_manifest_and_declaration_examples():
@@ -32,9 +51,17 @@ def test_the_manifest_and_declaration_examples():
     assert [row["lighting"] for row in sample_rows(outcome)] == ["dim", "dim"]
 
 
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.*)", re.sub(r"(?s)```.*?```", "", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize(
     "page", [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))], ids=lambda page: page.name
 )
 def test_links(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r'(?:\]\(|src=")(?!https?:)([^)"#\s]*)#?([^)"\s]*)', page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)

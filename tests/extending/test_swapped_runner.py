@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 import pytest
-from harness import command, pytest_bench, read_report, run, write
+from harness import command, pytest_bench, read_report, rgbd_folder, run, write
 
 from plumbench import RunConfig, get_task_spec, load_tasks_from, register_task, unregister_task
 
@@ -58,3 +58,14 @@ def test_a_swap_joins_the_reuse_key_and_can_be_undone():
     register_task(original)
     assert get_task_spec("foreground").run(RunConfig(limit=5)).result.counts.reused == 5
     assert seen == [5]
+
+
+def test_a_swapped_runner_gets_the_options_in_a_models_brackets():
+    write("plain.py", "import dataclasses\nfrom plumbench import *\nold = unregister_task('monocular_depth')\n"
+          "register_task(dataclasses.replace(old, run=lambda config: old.run(config)))")  # fmt: skip
+    write("m.py", "def f(rgb, gain=1):\n    return rgb[..., 0] * 0.02 * gain")
+    data = f"--data={rgbd_folder(frames=2)}"
+    done = command(
+        "bench", "monocular_depth", "--tasks-from=plain.py", "--model=m.py:f[gain=1.5]", data, "--depth-scale=1000"
+    )
+    assert done.runs[0]["metrics"]["absrel"]["value"] == pytest.approx(0.5)
