@@ -42,6 +42,7 @@ def _robustness(run: RunRecord) -> Iterator[Figure]:
         yield Figure("Worse by, interaction to clean", readiness["state_transition"]["worse_by_i_to_l"])
     if jedi := readiness.get("jedi"):
         zeroed = f"; {plural(jedi['n_undefined'], 'undefined cell')} scored 0" * bool(jedi["n_undefined"])
+        zeroed += f"; {plural(jedi['n_out_of_bounds'], 'value')} past a bound" * bool(jedi["n_out_of_bounds"])
         yield Figure("JEDI ↑", jedi["jedi"], f"{plural(jedi['n_eff'], 'scene')}{zeroed}")
         yield Figure("J_min ↑", jedi["j_min"], min(jedi["per_phase"], key=jedi["per_phase"].get), "J_min")
     if ego := readiness.get("ego_jedi"):

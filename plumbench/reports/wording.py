@@ -125,7 +125,8 @@ def verdict(runs: Sequence[RunRecord]) -> tuple[str, str]:
 def caveats(report: Report) -> list[str]:
     """What a pass does not say."""
     lines = []
-    if passes := [(run, gate) for run in report.runs for gate in run.gates if gate.verdict == "pass"]:
+    passes = [(run, gate) for run in report.runs for gate in run.gates if gate.verdict == "pass"]
+    if passes and all(run.passed for run in report.runs):
         run, gate = min(passes, key=lambda pair: (pair[1].sampling.unit == "scene", pair[1].sampling.count))
         count, word = gate.sampling.count, run.scene_word
         whose = f" of {gate.rule}" * any(other.sampling != gate.sampling for _, other in passes)

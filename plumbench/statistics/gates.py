@@ -200,8 +200,9 @@ def save_baseline(report: Report, folder: Path, path: Path, items_passed: bool =
     if not (refused or items_passed):
         refused = ["another test failed, or the command was interrupted"]
     if refused or not report.runs:
+        worse = any(run.status == "ok" and not run.passed for run in report.runs)
         raise ConfigError(
             f'The baseline "{path}" was not saved, and any earlier one is kept:\n{listing(refused or ["nothing ran"])}',
-            "Only a command that passes is saved. To accept worse scores, save without --baseline.",
+            "Only a command that passes is saved." + " To accept worse scores, save without --baseline." * worse,
         )
     write_baseline(path, runs_of_report(report, folder / "report.json"), report.environment)
