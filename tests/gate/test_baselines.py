@@ -97,7 +97,7 @@ def test_values_for_pictures_are_by_id_and_defined():
 
 def test_an_edited_score_is_noticed():
     before = scores(VALUES)
-    before.record.metrics["loss"].value = 9.0
+    before.record.metrics["loss"].value += 1e-4
     assert "the file was edited" in gate(scores(VALUES), before).message
 
 

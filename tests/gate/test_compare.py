@@ -77,3 +77,10 @@ def test_every_sample_that_got_worse_is_written_worst_first_and_stays_text(capsy
     assert [row[3] for row in rows[1:]] == [f"s{index}" for index in range(12, 1, -1)]
     text = capsys.readouterr().out
     assert ("s4 " in text, "s3 " in text) == (True, False)
+
+
+def test_a_lead_that_two_runs_show_is_a_tie_once_a_third_adds_pairs():
+    noise = np.tile([0.01, -0.01], 4)  # a standard error of 0.00378; t is 2.36 for one pair and 3.13 for three
+    runs = [scores(BASE, model="a"), scores(BASE + 0.0105 + noise, model="b")]
+    assert [standing.rank for standing in board_of(*runs).standings] == [1, 2]
+    assert [standing.rank for standing in board_of(*runs, scores(BASE + 1, model="c")).standings] == [1, 1, 3]

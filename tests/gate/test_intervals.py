@@ -7,6 +7,7 @@ from scipy import stats
 from scipy.signal import lfilter
 
 from plumbench import Metric, Pool
+from plumbench.statistics.jackknife import effective_frames
 from plumbench.statistics.student import critical_t
 
 
@@ -100,3 +101,15 @@ def test_a_run_with_a_failed_sample_has_no_interval_slice_or_scene_score():
     record = scores([1, 2, np.nan], status=["scored", "scored", "failed"], tags={"phase": [*"xyy"]}).record
     score = record.metrics["loss"]
     assert (score.value, score.partial_value, score.ci95, score.slices, record.scenes) == (None, 1.5, None, {}, {})
+
+
+def test_effective_frames_by_hand():
+    # Neighbours' products are 1, -1 and 1, and the squares add to 4: r is 1/4, and 4 x 0.75 / 1.25 is 2.4.
+    assert effective_frames(np.array([1.0, 1, -1, -1])) == pytest.approx(2.4)
+    assert effective_frames(np.array([1.0, -1, 1, -1])) == 4
+
+
+def test_folding_keeps_neighbours_together_so_that_scenes_that_are_alike_count_once():
+    values = np.random.default_rng(0).normal(size=100)
+    once, tenfold = (scores(np.repeat(values, times)).record.metrics["loss"].ci95 for times in (1, 10))
+    assert tenfold == pytest.approx(once)

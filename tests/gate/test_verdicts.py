@@ -41,7 +41,20 @@ def test_the_direction_and_the_default_tolerance(metric, factor, verdict):
 
 def test_a_relative_tolerance_of_a_negative_score_is_positive():
     assert gate(scores(-BEFORE * 0.995), scores(-BEFORE)).verdict == "pass"
-    assert gate(scores(-BEFORE * 0.98), scores(-BEFORE)).verdict == "fail"
+    failed = gate(scores(-BEFORE * 0.98), scores(-BEFORE))
+    assert (failed.verdict, failed.ci) == (
+        "fail",
+        pytest.approx(gate(scores(BEFORE * 1.02), scores(BEFORE)).ci, abs=1e-6),
+    )
+
+
+def test_a_score_exactly_on_its_limit_passes():
+    assert gate(scores([1, 1, 1], ACCURACY), tolerance="accuracy>=1").verdict == "pass"
+
+
+def test_what_passes_with_no_tolerance_passes_with_any():
+    before = np.array([1, 1, 100])  # so uneven that half of it is less certain than the gain
+    assert [gate(scores(before - 0.5), scores(before), tolerance=rule).verdict for rule in ("0", "50%")] == ["pass"] * 2
 
 
 @given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=8), st.sampled_from([OWN, None]))
@@ -56,6 +69,7 @@ def test_a_huge_error_neither_passes_nor_crashes(huge):
 
 
 def test_equal_totals_are_not_identical_scores():
+    assert gate(scores([[0, 1], [1, 1]], RATIO), scores([[1, 1], [0, 1]], RATIO)).verdict == "inconclusive"
     assert gate(scores([0, 1, 0, 1], ACCURACY), scores([1, 0, 1, 0], ACCURACY)).verdict == "inconclusive"
 
 
@@ -75,6 +89,20 @@ def test_an_inconclusive_gate_names_the_smallest_tolerance_that_passes(rule):
         amount = factor * found.passing_tolerance
         exact = f"{100 * amount / found.baseline}%" if "%" in rule else f"loss={amount}"
         assert gate(after, before, tolerance=exact).verdict == verdict
+
+
+@pytest.mark.parametrize("margin", [0.01, 0.002])
+def test_more_scenes_is_the_least_number_whose_interval_fits_the_margin(margin):
+    found = gate(scores(BEFORE + NOISE), scores(BEFORE), tolerance=f"loss={margin}")
+    counts = np.arange(2, 1000)
+    halves = stats.t.ppf(0.975, np.minimum(counts, 100) - 1) * NOISE.std(ddof=1) / np.sqrt(counts)
+    assert found.more_scenes == counts[halves <= margin][0] - 10
+
+
+def test_the_passing_tolerance_allows_for_the_other_gates():
+    after = scores(BEFORE + NOISE)
+    found, _ = gates(after, scores(BEFORE), tolerance=["loss=0", "loss<=9"])
+    assert found.passing_tolerance == pytest.approx(stats.t.ppf(1 - 0.025 / 2, 9) * stats.sem(NOISE), abs=1e-6)
 
 
 def test_the_estimate_of_more_scenes_is_about_enough():
@@ -163,6 +191,7 @@ def test_a_lost_answer_that_new_ones_make_up_for_counts_as_the_worst():
     [
         (scores([1, 2, NAN], status=["scored", "scored", "failed"]), scores([1, 2, 3]), "1%", "1 of 3 samples failed"),
         (scores([NAN] * 3), scores([1, 2, 3]), "1%", "no value on 3 samples"),
+        (scores([None, [1, 1], [1, 1]], RATIO), scores([[0, 1], [1, 1], None], RATIO), "1%", "no value on 1 sample"),
         (scores([1, 2, 3]), scores([NAN] * 3), "1%", "null in the baseline"),
         (scores([1, 2, 3]), scores([1, 2, 3], ACCURACY), "1%", "lacks this metric"),
         (scores([1, 2, 3]), scores([1, 2, 3], dataclasses.replace(LOSS, unit="mm")), "1%", "it is in mm"),

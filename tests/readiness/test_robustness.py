@@ -270,3 +270,7 @@ def test_efficiency_matches_the_reference(case):
 @cases("latency")
 def test_latency_percentiles_match_the_reference(case):
     assert latency_summary(case["input"]["samples_ms"], case["input"]["warmup"]) == case["expected"]
+
+
+def test_a_value_beyond_the_best_bound_cannot_make_up_for_another():
+    assert cell_jedi({"hota": 4.0, "mota": 0.25})["jedi"] == pytest.approx(0.5)
