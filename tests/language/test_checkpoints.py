@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import harness
@@ -10,7 +11,7 @@ from questions import question_list, row
 from plumbench.adapters.catalog import recognise_model
 from plumbench.adapters.checkpoints.language import CheckpointOptions, resize_rule
 from plumbench.adapters.resizing import resize_of
-from plumbench.contracts import Declaration, ModelSpec
+from plumbench.contracts import Declaration, LoadContext, ModelSpec
 from plumbench.errors import ModelError
 
 torch = pytest.importorskip("torch")
@@ -129,3 +130,13 @@ def test_qwens_pixel_limit_reaches_its_processor():
 def test_a_processor_that_crops_has_no_rule():
     assert resize_rule({"image_processor_type": "CLIPImageProcessor", "size": {"shortest_edge": 336}}) == "unknown"
     assert resize_rule({"image_processor_type": "Qwen2VLImageProcessorFast"}) == "unknown"
+
+
+def test_answer_tags_survive_being_special_tokens(checkpoint):
+    folder = shutil.copytree(checkpoint, "tuned")
+    processor = transformers.AutoProcessor.from_pretrained(folder)
+    processor.tokenizer.add_special_tokens({"extra_special_tokens": ["<answer>", "</answer>"]}, False)
+    processor.save_pretrained(folder)
+    tokens = processor.tokenizer.convert_tokens_to_ids(["<pad>", "<answer>", "yes", "</answer>", "<end>", "no"])
+    predictor = recognise_model(ModelSpec("m", folder)).load(LoadContext("cpu"))
+    assert predictor._reply(tokens, 1)["text"] == "<answer> yes </answer>"

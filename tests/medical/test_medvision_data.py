@@ -172,8 +172,11 @@ def test_unusable_targets_are_excluded_and_counted():
     assert (result.counts.scored, result.counts.excluded) == (1, 2)
 
 
-def test_a_damaged_log_is_not_passed_over():
+@pytest.mark.parametrize(
+    ("text", "cause"), [('{"doc_id": 0, "doc"', "line 1 is not JSON"), ('{"doc_id": 0}', "expected"), ("", "empty")]
+)
+def test_a_damaged_log_is_not_passed_over(text, cause):
     write_lines("logs/20250101_000000_samples_a.jsonl", [log_line(row("area", 9.0), 9, 9)])
-    write("logs/20250101_000000_samples_b.jsonl", '{"doc_id": 0, "doc"')
-    with pytest.raises(DataError, match=r"samples_b\.jsonl.*line 1 is not JSON"):
+    write("logs/20250101_000000_samples_b.jsonl", text)
+    with pytest.raises(DataError, match=rf"samples_b\.jsonl.*{cause}"):
         run("MaskSize", data="logs", model="predictions:logs")

@@ -3,6 +3,8 @@
 import json
 import re
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import nibabel
@@ -10,12 +12,14 @@ import numpy as np
 import pytest
 from harness import CHECKOUT, run, sample_rows, write
 from scans import SPACING, block, listed, picture_of, save_scan, scan_folder
+from scipy import ndimage
 
 from plumbench import ConfigError, DataError, get_task_spec
-from plumbench.contracts import DataSpec, Decoded, decode
+from plumbench.contracts import DataSpec, Decoded, LocalFile, decode
 from plumbench.fixtures.medical import volume_cache
 from plumbench.fixtures.medical.phantoms import PHANTOMS
 from plumbench.fixtures.medical.rows import TASK_TYPES
+from plumbench.fixtures.medical.volumes import PLANES
 from plumbench.runner.in_memory import expected_values, score_example
 
 LANDMARKS = "BiometricsFromLandmarks"
@@ -109,12 +113,15 @@ def test_the_stored_orientation_and_a_tilt_change_nothing(codes):
         ("Images/a.nii", "Masks/a.nii.gz"),
         ("a_image.nii.gz", "a_mask.nii.gz"),
         ("a/CT_image.nii.gz", "a/CT_mask.nii.gz"),
+        ("a/imaging.nii.gz", "a/segmentation.nii.gz"),
+        ("a/Côté gauche-IMG.NII.GZ", "a/Côté gauche-SEG.NII"),
     ],
 )
 def test_layouts(image, mask):
     save_scan(f"scans/{image}", picture_of(block()))
     save_scan(f"scans/{mask}", block().astype(np.float32))
-    write(Path("scans", mask).with_name("._a.nii.gz"), "litter")
+    for name in (".DS_Store", *(f"._{number}.nii.gz" for number in range(200))):
+        write(Path("scans", mask).with_name(name), "litter")
     samples = listed("MaskSize", "scans")[1]
     assert [(s.tags["scene"], s.truth["target"]) for s in samples] == [("a", [15 * 6])] * 2
 
@@ -176,6 +183,52 @@ def test_all_faults_of_a_folder_are_reported_together():
         "sheared",
     ):
         assert cause in str(raised.value)
+
+
+def test_a_one_hot_mask_is_not_read_as_its_background():
+    save_scan(f"{scan_folder()}/labels/a.nii.gz", np.stack([1 - block(), block()], axis=3))
+    with pytest.raises(DataError, match="this one has 2 channels"):
+        run("MaskSize", data="scans")
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_regions_agree_with_scipy(axis):
+    mask = np.zeros((20, 22, 24), np.uint16)
+    mask[3:11, 5:12, 9:19] = np.random.default_rng(0).choice([0, 2, 300], (8, 7, 10), p=[0.08, 0.9, 0.02])
+    folder, plane, boxes = scan_folder(cases="a", mask=mask), PLANES[axis], {}
+    for index, labels in enumerate(np.moveaxis(mask, axis, 0)):
+        for label, box in enumerate(ndimage.find_objects(labels), 1):
+            if box and ndimage.label(labels == label)[1] == 1:
+                (rows, columns), (height, width) = box, labels.shape
+                edges = [columns.start, height - rows.stop, columns.stop, height - rows.start]
+                boxes[f"a/{plane}{index}/label{label}"] = np.divide(edges, [width, height] * 2).tolist()
+    assert targets("BoxCoordinate", folder, plane=plane, min_pixels=1) == boxes != {}
+
+
+def test_a_thread_that_would_wait_decodes_the_next_scan(monkeypatch):
+    first, second = (LocalFile(save_scan(f"{k}.nii", picture_of(block()) + 70 + k)) for k in range(2))
+    started, ahead, decode_volume = threading.Event(), threading.Event(), volume_cache.decode_volume
+
+    def slowly(source, as_ras):
+        (started if source is first else ahead).set()
+        assert ahead.wait(30)
+        return decode_volume(source, as_ras)
+
+    monkeypatch.setattr(volume_cache, "decode_volume", slowly)
+    volume_cache.expect_in_order([first, first, second])
+    with ThreadPoolExecutor(1) as pool:
+        other = pool.submit(volume_cache.cached_volume, first, True)
+        started.wait(30)
+        assert volume_cache.cached_volume(first, True) is other.result()
+    assert other.result().stored.min() == 90
+
+
+def test_a_limit_on_an_error_needs_a_value_on_every_sample_of_its_slice():
+    def verdict(rule, **options):
+        return run(LANDMARKS, limit=10, tolerance=[rule], **options)[0].gates[0].verdict
+
+    assert (verdict("MAE<=999"), verdict("MAE[kind=distance]<=999")) == ("fail", "pass")
+    assert verdict("MAE[kind=distance]<=999", model=answering("unsure")) == "fail"
 
 
 def test_a_cut_off_scan_fails_its_samples():

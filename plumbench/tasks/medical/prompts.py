@@ -65,7 +65,7 @@ def read_template(path: str) -> string.Template:
 
 def _subject(question: Question) -> str:
     row, kind = question.row, question.kind
-    if question.variant.overlay == "only" or not (row.label_name or row.point_names):
+    if question.variant.overlay == "only" or not (row.point_names if kind in _UNNAMED else row.label_name):
         if question.variant.overlay != "none":
             return _UNNAMED.get(kind, "the marked shape")
         if kind in _UNNAMED:

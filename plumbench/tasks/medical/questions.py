@@ -46,6 +46,8 @@ class Question:
         self.kind: str = _KINDS.get(type_of_row(doc) or "") or str(profile and profile.metric_type)
         if self.kind not in ("distance", "angle", *_KINDS.values()):
             raise ValueError(f'expected the metric_type "distance" or "angle", got {self.kind}')
+        if self.row.point_names and len(self.row.point_names) not in (2, 4):
+            raise ValueError(f'expected 2 or 4 "point_names", got {self.row.point_names}')
         self.shape = variant.reshape_hw or self.row.image_size_2d
         """Of the picture that the model is sent."""
 
@@ -53,7 +55,7 @@ class Question:
     def _scale(self) -> list[float]:
         row = self.row
         if row.pixel_size_scale:
-            return [float(row.pixel_size_scale.get(key, 1)) for key in ("s_h", "s_w")]
+            return [row.pixel_size_scale.s_h, row.pixel_size_scale.s_w]
         if not self.variant.scaled_pixels or row.logged_target:
             return [1.0, 1.0]
         count = 1 if self.kind in ("size", "area") else 2
@@ -129,7 +131,7 @@ class Question:
             marks = Marks(mask=row.mask_file and Slice(row.mask_file, *place), label=row.label)
         else:
             marks = Marks(line_ends=self._points() if row.points or overlay != "none" else ())
-        windowed = (row.image_modality or "").upper() == "CT" and (
+        windowed = (row.image_modality or "").strip().upper() == "CT" and (
             row.dataset_name,
             int(row.task_id),
         ) != _UNCALIBRATED_CT

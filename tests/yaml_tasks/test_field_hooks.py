@@ -1,0 +1,102 @@
+"""Tasks that name their rows' fields, with no Python."""
+
+import contextlib
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from damage import generators, with_odd_value
+from harness import run, sample_rows, save_png, write
+from scans import listed, write_lines
+
+from plumbench import ConfigError, DataError
+from plumbench.errors import PlumbenchError
+from plumbench.registry import load_tasks_from
+from plumbench.runner.identity import describe
+from plumbench.tasks.yaml_tasks.fields import ExactMatch, Field
+
+TASK = """
+task: shades
+dataset_path: rows
+doc_to_visual: image
+doc_to_text: "{{ question }} Be brief."
+doc_to_target: answer
+metric_list: [{metric: exact_match}]
+"""
+ROWS = [{"image": f"Mes photos\\{k % 3}.PNG", "question": "Shade?", "answer": k % 3} for k in range(6)]
+
+
+def shades(rows=ROWS, task=TASK):
+    for shade in range(3):
+        save_png(f"rows/Mes photos/{shade}.PNG", np.full((4, 4, 3), shade, np.uint8))
+    write_lines("rows/test.jsonl", rows)
+    load_tasks_from([write("shades.yaml", task)])
+    return "shades"
+
+
+def two_of_three(images, prompt):
+    assert prompt == "Shade? Be brief."
+    return f"{min(images[0].max(), 1)}."
+
+
+def test_questions_are_scored_with_the_picture_as_the_unit():
+    outcome = run(shades(), model=two_of_three)
+    assert outcome.result.metrics["exact_match"].value == pytest.approx(2 / 3)
+    assert (outcome.result.metrics["exact_match"].better, outcome.result.sampling.count) == ("higher", 3)
+    assert [row["exact_match"] for row in sample_rows(outcome)] == [1, 1, 0] * 2
+
+
+def test_pictures_within_parquet():
+    shades()
+    Path("rows/test.jsonl").unlink()
+    rows = [row | {"image": {"bytes": Path(f"rows/Mes photos/{row['answer']}.PNG").read_bytes()}} for row in ROWS]
+    pq.write_table(pa.Table.from_pylist(rows), "rows/test-00000-of-00001.parquet")
+    result = run("shades", model=two_of_three).result
+    assert (result.metrics["exact_match"].value, result.sampling.count) == (pytest.approx(2 / 3), 3)
+
+
+@pytest.mark.parametrize(
+    ("reply", "target", "right"),
+    [
+        (" Left  Lung.\n", "left lung", True),
+        ("It is 2? <answer>2</answer> No: <answer>3</answer>", 3, True),
+        ("35", 3.5, False),
+        ("-3", 3, False),
+        ("not yes", "yes", False),
+        ("", ".", False),
+    ],
+)
+def test_exact_match(reply, target, right):
+    assert ExactMatch(lambda: Field("a"))({"a": target}, [reply]) == {"exact_match": right}
+
+
+def test_bad_rows_are_listed_before_the_model_runs():
+    faults = [{"image": "absent.png"}, {"image": 5}, {"question": None}, {"answer": None, "anser": 1}, {"answer": [1]}]
+    with pytest.raises(DataError, match="5 problems") as raised:
+        run(shades([ROWS[0] | fault for fault in faults]), model=lambda images, prompt: pytest.fail("called"))
+    for cause in ("absent.png", "a picture or its path", "is null", 'Did you mean "anser"', "text or a number"):
+        assert cause in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (("exact_match", "bleu, higher_is_better: true"), "or list only the metric exact_match"),
+        (("target: answer", "target: doc_to_target_MaskSize"), "ask about slices of scans"),
+    ],
+)
+def test_fields_that_do_not_fit_the_rest(change, message):
+    with pytest.raises(ConfigError, match=message):
+        run(shades(task=TASK.replace(*change)))
+
+
+def test_fuzzed_rows():
+    shades()
+    for rng in generators(100):
+        write_lines("rows/test.jsonl", [with_odd_value(ROWS[0] | {"id": 1, "case": "a", "more": [1]}, rng)])
+        with contextlib.suppress(PlumbenchError):
+            dataset, samples, _ = listed("shades", "rows")
+            assert bool(samples) != bool(dataset.problems)
+            describe(samples)
