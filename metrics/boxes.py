@@ -5,8 +5,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from plumbench.errors import PredictionError
+
 Boxes = NDArray[np.float64]
 _HIGHEST_DIRECT_LABEL = 4095  # above it, a table with a row for every label costs more than renumbering
+MOST_PAIRS = 25_000_000
+
+
+def require_few_pairs(found: int, true: int) -> None:
+    """Each pair of one picture gets a number in memory."""
+    if found * true > MOST_PAIRS:
+        raise PredictionError(
+            f"{found:,} predictions and {true:,} true objects are above the limit of {MOST_PAIRS:,} pairs.",
+            "Keep only the best-scored predictions. Check that a label image is not a picture or a depth map.",
+        )
 
 
 def box_areas(boxes: Boxes) -> NDArray[np.float64]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from plumbench.metrics.average_precision import Statistics, class_keys, ranking, statistics_of
-from plumbench.metrics.boxes import Boxes, box_areas, box_iou
+from plumbench.metrics.boxes import Boxes, box_areas, box_iou, require_few_pairs
 from plumbench.metrics.masks import offsets_of
 
 
@@ -22,6 +22,8 @@ def match_boxes(
     from plumbench.metrics.kernels import matching
 
     scores, true_labels = [picture["scores"] for picture in found], [truth["labels"] for truth in truths]
+    for own_scores, labels in zip(scores, true_labels, strict=True):
+        require_few_pairs(len(own_scores), len(labels))
     true_starts = offsets_of(true_labels)
     detections, objects, starts, counts = matching.match_boxes(
         offsets_of(scores),

@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plumbench.errors import PredictionError
-from plumbench.metrics.boxes import compact_labels
+from plumbench.metrics.boxes import compact_labels, require_few_pairs
 
 Ints = NDArray[np.int64]
 Size = tuple[int, int]
 FARTHEST_COORDINATE = 1e8
 MOST_CORNERS = 100_000
-MOST_PAIRS = 25_000_000
 
 
 class Masks(NamedTuple):
@@ -117,9 +115,5 @@ def shared_pixels(a: Masks, b: Masks) -> NDArray[np.float64]:
     """The size of each pair's intersection."""
     from plumbench.metrics.kernels import mask_overlaps
 
-    if len(a.areas) * len(b.areas) > MOST_PAIRS:
-        raise PredictionError(
-            f"{len(a.areas):,} masks and {len(b.areas):,} true objects are above the limit of {MOST_PAIRS:,} pairs.",
-            "Check that both are labels, and not a picture or a depth map.",
-        )
+    require_few_pairs(len(a.areas), len(b.areas))
     return mask_overlaps.shared_pixels(*a[:3], *b[:3])

@@ -14,9 +14,11 @@ from plumbench.fixtures.coco_json import CocoBoxes
 from plumbench.fixtures.coco_results import SavedBoxes
 from plumbench.fixtures.objects import Classes, Truth, boxes_of_mask, names_by_label
 from plumbench.metrics.average_precision import class_keys
+from plumbench.metrics.boxes import MOST_PAIRS
 from plumbench.metrics.detection import frame_f1, match_boxes
 from plumbench.tasks.objects import examples, keys, outputs
 from plumbench.tasks.objects.box_labels import FROM_MASKS, box_panels, own_boxes, protocols
+from plumbench.tasks.objects.outputs import MOST_OBJECTS
 from plumbench.tasks.objects.result_files import FIRST_CATEGORY, read_results
 
 OPEN_VOCABULARY = "open_vocab_detection"
@@ -95,11 +97,13 @@ class DetectionScorer(Scorer):
         if not is_coco or type(self) is not DetectionScorer:  # a subclass may measure more
             return None
         names, class_of_place = np.array(outputs[0].names, object), class_keys(outputs[0].names)
-        predictions, found = [], []
-        for boxes, scores, places in (output.columns() for output in outputs):
+        predictions, found, truths = [], [], [sample.truth.load() for sample in samples]
+        for (boxes, scores, places), truth in zip((output.columns() for output in outputs), truths, strict=True):
+            if len(scores) > MOST_OBJECTS or len(scores) * len(truth["labels"]) > MOST_PAIRS:
+                return None  # that picture alone is to fail
             predictions.append({"boxes": boxes, "scores": scores, "labels": names.take(places)})
             found.append({"boxes": boxes, "scores": scores, "classes": class_of_place.take(places)})
-        return list(zip(predictions, _measure_all(found, [sample.truth.load() for sample in samples]), strict=True))
+        return list(zip(predictions, _measure_all(found, truths), strict=True))
 
     def read_predictions(self, path: Path, samples: Sequence[Sample]) -> Mapping[str, Any] | None:
         return read_results(path, samples, False, self.settings.options[FIRST_CATEGORY.name])

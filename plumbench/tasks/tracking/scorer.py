@@ -23,7 +23,7 @@ from plumbench.contracts import (
 )
 from plumbench.errors import ConfigError, DataError, Excluded, PredictionError, suggest
 from plumbench.fixtures.files import MaskFile
-from plumbench.metrics.boxes import box_iou
+from plumbench.metrics.boxes import box_iou, require_few_pairs
 from plumbench.metrics.tracking import MATCH_IOU, Overlaps, clip_counts, reaches_match, tracking_scores
 from plumbench.tasks.clips import clips_of
 from plumbench.tasks.drawing import picture_of, with_boxes
@@ -47,6 +47,7 @@ _LARGEST_CANVAS = 8192
 
 def frame_overlaps(pred: Tracks, true: Tracks) -> Overlaps:
     """Less the true boxes that are not scored, and the predicted ones that match a distractor."""
+    require_few_pairs(len(pred["ids"]), len(true["ids"]))
     iou = box_iou(true["boxes"], pred["boxes"])
     if "scored" not in true or true["scored"].all():
         return Overlaps.of(true["ids"], pred["ids"], iou)
