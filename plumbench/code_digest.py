@@ -41,7 +41,7 @@ def file_and_neighbours_digest(file: Path) -> str:
     while waiting:
         current = waiting.pop()
         total.update(source := current.read_bytes())
-        if str(current).startswith(_LIBRARIES):
+        if _is_library(current):
             continue
         for level, parts in _imports(source):
             for top in _places(parts[0], level, current, file):
@@ -54,6 +54,12 @@ def file_and_neighbours_digest(file: Path) -> str:
     return total.hexdigest()
 
 
+def _is_library(path: Path) -> bool:
+    """Also those of another environment on `sys.path`, such as the system's."""
+    return str(path).startswith(_LIBRARIES) or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
+@functools.lru_cache(maxsize=4096)
 def _imports(source: bytes) -> list[tuple[int, list[str]]]:
     """Each dotted name that may be a module, after the number of dots before it."""
     try:
@@ -79,7 +85,7 @@ def _places(name: str, level: int, importer: Path, first_file: Path) -> list[Pat
         if spec := importlib.util.find_spec(name):  # as of an editable install
             own_file = [spec.origin.removesuffix(".py")] if spec.has_location and spec.origin else []
             places += map(Path, spec.submodule_search_locations or own_file)
-    return [place for place in dict.fromkeys(places) if not str(place).startswith(_LIBRARIES)]
+    return [place for place in dict.fromkeys(places) if not _is_library(place)]
 
 
 def code_digest(root: Any, *, values: bool = True) -> str:
@@ -123,7 +129,7 @@ def _parts(item: Any, files: set[str], values: bool) -> list[Any]:
         return _function_parts(item, files, values)
     if inspect.isclass(item):
         file = getattr(sys.modules.get(item.__module__), "__file__", None) or ""
-        if item.__module__.startswith(("plumbench.", "builtins")) or file.startswith(_LIBRARIES):
+        if item.__module__.startswith(("plumbench.", "builtins")) or _is_library(Path(file)):
             return [item.__qualname__]
         return [item.__qualname__, item.__bases__, [v for v in vars(item).values() if isinstance(v, FunctionType)]]
     if values and dataclasses.is_dataclass(item):
@@ -137,7 +143,7 @@ def _function_parts(function: FunctionType, files: set[str], values: bool) -> li
     # The lists and dicts that a model closes over are often its scratch space.
     held = [item for item in closure if values or callable(item) or isinstance(item, str | int | float | tuple)]
     file = function.__code__.co_filename
-    if (function.__module__ or "").startswith("plumbench.") or file.startswith(_LIBRARIES):
+    if (function.__module__ or "").startswith("plumbench.") or _is_library(Path(file)):
         return [function.__qualname__, held]
     files.add(file)
     used = [function.__globals__.get(name) for name in function.__code__.co_names]

@@ -31,3 +31,12 @@ def test_an_imported_file_counts_and_another_does_not(monkeypatch, model, statem
     assert file_and_neighbours_digest(file) == before
     write(edited, "x = 1")
     assert file_and_neighbours_digest(file) != before
+
+
+def test_the_libraries_of_another_environment_are_not_read(monkeypatch):
+    library = write("other/site-packages/large/__init__.py", "")
+    monkeypatch.syspath_prepend(library.parents[1].absolute())
+    file = write("model.py", "import large").absolute()
+    before = file_and_neighbours_digest(file)
+    write(library, "x = 1")
+    assert file_and_neighbours_digest(file) == before
