@@ -92,8 +92,9 @@ class Controller:
     def _mirror_workers(self) -> None:
         seen = activities(self._state.session.folder)
         counts = [entry.progress for entry in seen if entry.progress]
+        done = sum(progress.done for progress in counts if progress.label == counts[-1].label)
         latest = Activity(
-            max((progress for progress in counts if progress.label == counts[-1].label), default=None),
+            counts[-1]._replace(done=min(done, counts[-1].total)) if counts else None,
             seen[-1].wait if seen and all(entry.wait for entry in seen) else None,
         )
         if latest.progress and latest.progress != self._mirrored.progress:

@@ -30,6 +30,7 @@ class _State(NamedTuple):
     entries: frozenset[str]
     statuses: list[str | None]
     provisional: bool
+    reused: int
 
 
 class Ledger:
@@ -89,7 +90,8 @@ class Ledger:
         stored = self._stored_rows(shard, entries)
         rows = [self._valid(index, stored.get(self.plan.steps[index].sample.id, ()), entries) for index in shard.steps]
         statuses = [row.status if row else None for row in rows]
-        self._states[shard] = _State(entries, list(statuses), any(row and row.provisional for row in rows))
+        reused = sum(row.owner != self.owner for row in rows if row)
+        self._states[shard] = _State(entries, list(statuses), any(row and row.provisional for row in rows), reused)
         return rows
 
     def _valid(self, index: int, candidates: Sequence[Row], entries: frozenset[str]) -> Row | None:
@@ -114,6 +116,10 @@ class Ledger:
     def status(self, index: int) -> str | None:
         shard = self.shard_of(index)
         return self._state(shard).statuses[index - shard.steps.start]
+
+    def reused(self, shard: Shard) -> int:
+        """How many of its rows an earlier command made."""
+        return self._state(shard).reused
 
     def missing(self, shards: Sequence[Shard]) -> Iterator[int]:
         for shard in shards:

@@ -36,7 +36,10 @@ class _Claim:
 
 
 class Pipeline:
-    """`crashes` is given when other workers share the run: then shards are claimed strictly one at a time."""
+    """`crashes` is given when other workers share the run: then shards are claimed strictly one at a time.
+
+    Progress is this worker's own steps. One of the workers, with `counts_reused`, adds those of earlier commands.
+    """
 
     def __init__(
         self,
@@ -46,6 +49,7 @@ class Pipeline:
         progress: ProgressCallback,
         baseline_values: Mapping[str, float],
         crashes: CrashLog | None = None,
+        counts_reused: bool = True,
     ) -> None:
         self._ledger, self._plan, self._load_model = ledger, ledger.plan, load_model
         self._threads, self._progress, self._baseline, self._crashes = threads, progress, baseline_values, crashes
@@ -54,13 +58,14 @@ class Pipeline:
         self._scoring: deque[tuple[_Claim, Future[Job]]] = deque()
         self._last: tuple[int, Future[Neighbour]] | None = None
         self._unfinished_blocks: list[list[Shard]] = []
-        self._reached = 0
+        self._done, self._counts_reused = 0, counts_reused
         self._pool = ThreadPoolExecutor(threads, "plumbench")
 
     def run(self, shards: Sequence[Shard] | None = None) -> None:
         """Return when each of these shards is finished, by this worker or another."""
         shards = self._plan.shards if shards is None else shards
         blocks = [shard.block for shard in shards if shard is shard.block[0]]
+        self._done = sum(map(self._ledger.reused, shards)) if self._counts_reused else 0
         try:
             for _ in range(3):  # a spill that turns out damaged is predicted again in the next round
                 for wait in (False, True):
@@ -92,7 +97,7 @@ class Pipeline:
     def _stream(self, claims: Iterator[_Claim]) -> None:
         if (first := next(claims, None)) is None:
             return
-        self._report(first.indices[0])
+        self._report()
         predictor = self._load_model()
         claims = itertools.chain([first], claims)
         with collecting(seldom=False):
@@ -216,16 +221,16 @@ class Pipeline:
     def _record(self, claim: _Claim, job: Job) -> None:
         claim.recorder.add(job)
         claim.unfinished -= 1
-        self._report(job.index + 1)
+        self._done += job.wanted
+        self._report()
         if not claim.unfinished:
             self._close(claim, survived=True)
         elif claim.recorder.is_due():
             claim.recorder.save()
 
-    def _report(self, reached: int) -> None:
-        self._reached = max(self._reached, reached)
-        unit = "frames" if self._plan.run.scorer.scores_clips else "samples"
-        self._progress(Progress(self._plan.run.id, self._reached, len(self._plan.steps), unit))
+    def _report(self) -> None:
+        total, unit = len(self._plan.steps), "frames" if self._plan.run.scorer.scores_clips else "samples"
+        self._progress(Progress(self._plan.run.id, min(self._done, total), total, unit))
 
     def _close(self, claim: _Claim, survived: bool) -> None:
         claim.recorder.save()

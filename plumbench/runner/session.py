@@ -56,7 +56,7 @@ class Session:
     ) -> None:
         """`supervised` means that this process is replaced if it dies, and that others may share its work."""
         self._supervised = supervised
-        self.config, self.id, self.workers = config, session_id, workers
+        self.config, self.id, self.workers, self._worker = config, session_id, workers, worker
         self.folder = cache_root() / "sessions" / session_id
         self.models = ModelSlot(LoadContext(config.device or "auto", config.batch_size, worker), config.seed or 0)
         self.errors: dict[Run, BaseException] = {}
@@ -169,7 +169,7 @@ class Session:
         keep_freed_memory()
         crashes = CrashLog(self.folder / "crashes" / run.slug) if self._supervised else None
         load = functools.partial(self.models.load, run.model)
-        Pipeline(ledger, load, usable_threads(self.workers), progress, before, crashes).run()
+        Pipeline(ledger, load, usable_threads(self.workers), progress, before, crashes, self._worker == 0).run()
         if self.config.count_flops:
             load()
         if predictor := self.models.held(run.model):
