@@ -16,17 +16,14 @@ from plumbench.disk import write_atomically
 from plumbench.errors import Excluded, PlumbenchError
 from plumbench.record import RunOutcome
 from plumbench.runner.in_memory import score_outputs
-from plumbench.runner.matrix import Run, plan_runs
+from plumbench.runner.matrix import Run
 from plumbench.runner.plan import make_plan
 from plumbench.runner.scoring import snapshot
+from plumbench.runner.splits import run_without_model
 from plumbench.statistics.summary import point_scores
 
 SAMPLES = 10
 CLIPS = 2
-
-
-def _never_called(*_inputs: Any) -> None:
-    """Stands in for a model, so that a task needs none to be planned."""
 
 
 def plain_run(task: TaskSpec, config: RunConfig) -> Run:
@@ -43,7 +40,7 @@ def plain_run(task: TaskSpec, config: RunConfig) -> Run:
 
 
 def _run_on(task: TaskSpec, config: RunConfig, data: tuple[Any, ...]) -> Run:
-    (run,) = plan_runs(dataclasses.replace(config, data=data, model=(_never_called,), model_option={}), [task])
+    run = run_without_model(task, dataclasses.replace(config, data=data))
     limit = config.limit or (CLIPS if run.scorer.scores_clips else SAMPLES)
     return dataclasses.replace(run, config=dataclasses.replace(run.config, limit=limit))
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
+from plumbench.errors import listing
 from plumbench.record import RunRecord
 from plumbench.reports import wording
 from plumbench.reports.figures import readiness_figures
@@ -24,7 +25,7 @@ def scores_text(runs: Sequence[RunRecord]) -> str:
     stopped: dict[str, list[str]] = {}
     for run in filter(_never_started, runs):
         stopped.setdefault(str(run.error), []).append(wording.run_label(run))
-    causes = [f"Not scored: {'; '.join(labels)}\n{textwrap.indent(error, '  ')}" for error, labels in stopped.items()]
+    causes = [f"Not scored:\n{listing(labels)}\n{error}" for error, labels in stopped.items()]
     groups = wording.comparable_groups(run for run in runs if not _never_started(run))
     shown = {figure.short for run in runs for figure in readiness_figures(run).values()}
     legend = "\n".join(f"{short}: {meaning}" for short, meaning in _LEGEND.items() if short in shown)

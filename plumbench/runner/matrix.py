@@ -14,7 +14,7 @@ from plumbench.adapters.loaders.python import ObjectModel
 from plumbench.config import SETTINGS_FILE, RunConfig
 from plumbench.contracts import DataRequest, Dataset, DataSource, DataSpec, Model, ModelSpec, Scorer, TaskSpec
 from plumbench.disk import safe_name
-from plumbench.errors import ConfigError, MissingExtraError, listing, suggest
+from plumbench.errors import ConfigError, MissingExtraError, PlumbenchError, listing, suggest
 from plumbench.fixtures.catalog import recognise_data, unrecognised
 from plumbench.redaction import redact
 from plumbench.registry import all_tasks, unknown_task
@@ -178,12 +178,12 @@ def _data_specs(config: RunConfig) -> Iterator[DataSpec]:
 
 
 def missing_extra(task: TaskSpec) -> MissingExtraError | None:
-    """What keeps the task from running on the demo data."""
+    """What keeps the task from running when no data is named."""
     try:
         if task.source:
-            task.source(DataSpec("demo", "demo"))
-    except MissingExtraError as error:
-        return error
+            task.source(DataSpec("demo", "demo", given=False))
+    except PlumbenchError as error:
+        return error if isinstance(error, MissingExtraError) else None
     return None
 
 
@@ -206,7 +206,7 @@ def _served_tasks(spec: DataSpec, tasks: Sequence[TaskSpec], config: RunConfig) 
         try:
             source = task.source(spec) if task.source else None
         except MissingExtraError as error:
-            if task.name in (config.task or ()):
+            if spec.location != "demo" or task.name in (config.task or ()):
                 raise
             missing = error
             continue

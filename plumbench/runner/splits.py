@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from plumbench.config import RunConfig
+from plumbench.contracts import TaskSpec
 from plumbench.contracts.progress import no_progress
+from plumbench.errors import ConfigError
 from plumbench.fixtures.download import Split
 from plumbench.registry import get_task_spec, load_tasks_from
-from plumbench.runner.matrix import plan_runs
+from plumbench.runner.matrix import Run, plan_runs
 from plumbench.runner.plan import make_plan
 
 
@@ -16,12 +18,17 @@ def _no_model(*_inputs: Any) -> None:
     """Stands in for the model, which is never called."""
 
 
+def run_without_model(task: TaskSpec, config: RunConfig, declared: Mapping[str, Any] | None = None) -> Run:
+    """The config's model options belong to its own models. `declared` may choose a kind."""
+    runs = plan_runs(dataclasses.replace(config, task=(), model=(_no_model,), model_option=declared or {}), [task])
+    if len(runs) > 1:
+        raise ConfigError(f"One split is wanted, but the data is: {', '.join(config.data)}.", "Pass data=NAME.")
+    return runs[0]
+
+
 def open_split(task_name: str, options: Mapping[str, Any]) -> Split:
     config = RunConfig(**options).resolved()
     load_tasks_from(config.tasks_from or ())
-    task = get_task_spec(task_name)
-    # The settings file's model options belong to its own model. Those given here may choose a kind.
-    declared = options.get("model_option") or {}
-    (run,) = plan_runs(dataclasses.replace(config, task=(), model=(_no_model,), model_option=declared), [task])
+    run = run_without_model(get_task_spec(task_name), config, config.typed("model_option"))
     plan = make_plan(run, config.progress or no_progress)
-    return Split(task.name, run.source.split, plan.samples, plan.dataset.facts)
+    return Split(task_name, run.source.split, plan.samples, plan.dataset.facts)
