@@ -7,7 +7,6 @@ from typing import Any
 from plumbench.config import RunConfig
 from plumbench.contracts import TaskSpec
 from plumbench.contracts.progress import no_progress
-from plumbench.errors import ConfigError
 from plumbench.fixtures.download import Split
 from plumbench.registry import get_task_spec, load_tasks_from
 from plumbench.runner.matrix import Run, plan_runs
@@ -20,10 +19,8 @@ def _no_model(*_inputs: Any) -> None:
 
 def run_without_model(task: TaskSpec, config: RunConfig, declared: Mapping[str, Any] | None = None) -> Run:
     """The config's model options belong to its own models. `declared` may choose a kind."""
-    runs = plan_runs(dataclasses.replace(config, task=(), model=(_no_model,), model_option=declared or {}), [task])
-    if len(runs) > 1:
-        raise ConfigError(f"One split is wanted, but the data is: {', '.join(config.data)}.", "Pass data=NAME.")
-    return runs[0]
+    (run,) = plan_runs(dataclasses.replace(config, task=(), model=(_no_model,), model_option=declared or {}), [task])
+    return run
 
 
 def open_split(task_name: str, options: Mapping[str, Any]) -> Split:

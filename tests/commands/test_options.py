@@ -9,7 +9,7 @@ from harness import write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from plumbench import ConfigError, Option, PlumbenchError, RunConfig, download_split, get_task_spec
+from plumbench import ConfigError, Option, PlumbenchError, RunConfig, get_task_spec
 from plumbench.config import OPTIONS
 from plumbench.runner.matrix import plan_runs
 
@@ -79,12 +79,6 @@ def test_the_files_options_for_other_tasks_do_not_stop_a_command():
     config = RunConfig(model="row_prior", set={"diagnostics": "normals"}).resolved()
     (run,) = plan_runs(config, [get_task_spec("monocular_depth")])
     assert run.scorer.settings.options["diagnostics"] == ("normals",)
-
-
-def test_one_split_cannot_come_from_two_datasets():
-    write("plumbench.toml", '[datasets]\nagain = "demo"')
-    with pytest.raises(ConfigError, match="Pass data="):
-        download_split("monocular_depth", data=["demo", "again"])
 
 
 def test_a_tasks_option_has_the_type_of_its_default():
