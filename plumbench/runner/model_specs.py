@@ -53,7 +53,9 @@ def _value(name: str, given: Any) -> Any:
 
 
 def _shown(options: dict[str, str]) -> str:
-    return f"[{','.join(f'{name}={value}' for name, value in redact_options(options).items())}]" if options else ""
+    tables = {name: table for name, text in options.items() if isinstance(table := _value(name, text), dict)}
+    pairs = redact_options(options | tables).items()  # a table may hold a key
+    return f"[{','.join(f'{name}={value}' for name, value in pairs)}]" if options else ""
 
 
 def _declarable(tasks: Sequence[TaskSpec] = ()) -> set[str]:

@@ -31,6 +31,15 @@ def test_scenes_are_evenly_spaced_and_whole_where_three_fit(limit, scenes, phase
     assert sorted(scene for scene, _ in taken) == sorted([*scenes] * phases)
 
 
+def test_a_small_limit_takes_the_middle_of_each_phase_in_turn():
+    # Cells of 11: scenes 0, 1 and 2 start at 0, 33 and 66, and their phases 0, 1 and 2 at 0, 44 and 88.
+    assert spread(cells([11] * 9), 15) == [*range(3, 8), *range(47, 52), *range(91, 96)]
+
+
+def test_a_long_video_gives_several_blocks():
+    assert spread(cells([150]), 50) == [*range(25, 50), *range(100, 125)]
+
+
 @given(st.lists(st.integers(1, 90), min_size=1, max_size=12), st.integers(1, 300))
 def test_a_limit_gives_exactly_that_many_distinct_samples(sizes, limit):
     positions = spread(cells(sizes), limit)

@@ -82,14 +82,17 @@ def test_a_checkpoint_that_the_model_would_not_load_is_refused(project):
 
 
 def test_the_nearest_option_wins():
-    write("plumbench.toml", "[model_option]\na=1\nb=1\nc=1\nd=1\n[models.m]\nsource='n.py:f[b=2]'\noptions={c=2,d=2}")
+    write(
+        "plumbench.toml", "[model_option]\na=1\nb=1\nc=1\nd=1\n[models.m]\nsource='n.py:f[b=2]'\noptions={c=2,d=2,e=2}"
+    )
     config = RunConfig(model_option=["c=3", "d=3"]).resolved()
-    assert model_spec(config, "m[d=4]").options == {"a": 1, "b": 2, "c": 3, "d": 4}
+    assert model_spec(config, "m[d=4]").options == {"a": 1, "b": 2, "c": 3, "d": 4, "e": 2}
 
 
 def test_a_key_in_brackets_is_never_shown():
     spec = model_spec(RunConfig(), "openai:m[api_key=sk-123456,base_url=http://me:pw@h/v1]")
     assert spec.name == "openai:m[api_key=***,base_url=http://***@h/v1]"
+    assert "sk-" not in model_spec(RunConfig(), 'openai:m[extra_body={"n":1,"token":"sk-123456"}]').name
     with pytest.raises(ConfigError, match="do not pair up") as refusal:
         split_options("openai:m[api_key=sk-123456")
     assert "sk-" not in str(refusal.value)
