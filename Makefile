@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN ?= $(abspath $(VENV))/bin
 PYTEST_ARGS ?= -n 2
+PEERS = $(if $(shell command -v nvidia-smi),peers-gpu,peers)
 
 .PHONY: demo test dev lint types benchmarks
 
@@ -39,7 +40,7 @@ types:
 	cd build/installed && $(BIN)/lint-imports --no-cache ../../pyproject.toml
 
 benchmarks: $(VENV)/.dev  ## NAMES="depth store" runs some; PLUMBENCH_REAL_DATA must be set
-	$(BIN)/tox -e peers
-	PLUMBENCH_PEER_PYTHON=$(abspath .tox/peers/bin/python) $(BIN)/python -m benchmarks $(NAMES)
+	$(BIN)/tox -e $(PEERS)
+	PLUMBENCH_PEER_PYTHON=$(abspath .tox/$(PEERS)/bin/python) $(BIN)/python -m benchmarks $(NAMES)
 
 include docker/docker.mk

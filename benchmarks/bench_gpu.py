@@ -9,8 +9,6 @@ from benchmarks.depth_data import frame_manifest
 from benchmarks.harness import Result, peer
 from plumbench import RunConfig, get_task_spec
 
-BATCH = 32
-
 
 def measure(scratch):
     work = "A depth network on a GPU"
@@ -19,30 +17,33 @@ def measure(scratch):
     if not torch or (device == "cuda" and not torch.cuda.is_available()):
         yield Result(work, "", "no GPU", "not measured", "80% of the model alone; 25x")
         return
-    frames, batch, precision = (9600, BATCH, "fp16") if device == "cuda" else (4, 2, "fp32")
+    frames, peer_frames, precision = (9600, 320, "fp16") if device == "cuda" else (4, 4, "fp32")
     network = importlib.import_module("benchmarks.peers.depth_network").Network()
 
     def score(data, **options):
         config = RunConfig(model=network, data=data, report_dir=scratch / "results", **options)
         start = time.perf_counter()
         result = get_task_spec("monocular_depth").run(config).result
-        return result.counts.scored / (time.perf_counter() - start), result.metrics["absrel"].value
+        return result.counts.scored / (time.perf_counter() - start), result
 
     few = frame_manifest(scratch, 2, 2)
     _, on_cpu = score(few, device="cpu")
-    options = {"device": device, "batch_size": batch, "model_option": {"precision": precision}}
-    assert math.isclose(score(few, **options)[1], on_cpu, rel_tol=0.01)
-    alone = _alone(torch, network, batch, repeats=frames // batch // 2)
-    ours, _ = score(frame_manifest(scratch, frames, 320), **options)
+    options = {"device": device, "model_option": {"precision": precision}}
+    _, on_device = score(few, **options)
+    assert math.isclose(on_device.metrics["absrel"].value, on_cpu.metrics["absrel"].value, rel_tol=0.01)
+    ours, result = score(frame_manifest(scratch, frames, 320), **options)
+    batch = result.model_facts["batch_size"]
+    alone = _alone(torch, network, batch, repeats=max(1, frames // batch // 2))
     card = torch.cuda.get_device_name() if device == "cuda" else "the CPU"
     yield Result(
-        f"{work} ({card})", f"model alone {alone:.1f} frames/s", f"{ours:.1f} frames/s", f"{ours / alone:.0%}", "80%"
+        f"{work} ({card}, batches of {batch})",
+        f"model alone {alone:.1f} frames/s",
+        f"{ours:.1f} frames/s",
+        f"{ours / alone:.0%}",
+        "80%",
     )
-    if device == "cuda":
-        _, theirs = peer("rpx_depth_gpu.py", frame_manifest(scratch, 320, 320), BATCH, cwd=scratch)
-        yield Result(
-            work, f"rpx-benchmark {theirs:.1f} frames/s", f"{ours:.1f} frames/s", f"{ours / theirs:.0f}x", "25x"
-        )
+    _, theirs = peer("rpx_depth_gpu.py", frame_manifest(scratch, peer_frames, peer_frames), batch, cwd=scratch)
+    yield Result(work, f"rpx-benchmark {theirs:.1f} frames/s", f"{ours:.1f} frames/s", f"{ours / theirs:.0f}x", "25x")
 
 
 def _alone(torch, network, batch, repeats):

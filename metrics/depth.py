@@ -125,8 +125,8 @@ def depth_errors(
 
 def resize_depth(pred: DepthMap, shape: tuple[int, ...]) -> DepthMap:
     """Bilinear, and antialiased when shrinking: PyTorch's `align_corners=False, antialias=True`."""
-    from PIL import Image
-
     if pred.shape == shape:
         return pred
+    from PIL import Image
+
     return np.array(Image.fromarray(pred).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
