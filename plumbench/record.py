@@ -5,6 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from plumbench.contracts.metric import WORSE_SIGN
+
 SCHEMA_VERSION = 1
 
 
@@ -55,7 +57,7 @@ class Score(msgspec.Struct, kw_only=True):
 
     @property
     def worse_sign(self) -> int:
-        return 1 if self.better == "lower" else -1
+        return WORSE_SIGN[self.better]
 
     def rank_key(self, most_count: int) -> tuple[bool, float]:
         """Best first. The flag says that it cannot be ranked: it is null, or over fewer answers, which can flatter."""

@@ -55,7 +55,8 @@ class SampleTable:
                 [None if x is None else pack(x) for x in column], pa.large_binary()
             )
         sink = pa.BufferOutputStream()
-        pq.write_table(pa.table(columns, metadata={"tags": json.dumps(tag_names)}), sink, compression="zstd")
+        table = pa.table(columns, metadata={"tags": json.dumps(tag_names)})
+        pq.write_table(table, sink, compression="zstd", use_dictionary=list(texts), write_statistics=False)
         write_atomically(path, sink.getvalue())
 
     @classmethod

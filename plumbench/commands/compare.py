@@ -1,13 +1,15 @@
-"""Compare reports or baselines: a leaderboard with ties marked, and for two runs their paired differences.
+"""Compare reports or baselines: a leaderboard, paired differences, and what got worse.
 
-Runs share a table only if they have the same task, protocol and samples. It gates nothing: see `bench --baseline`.
+Runs share a table only if they have the same task, protocol and samples. Of two, the first is A
+and the second B. It gates nothing: see `bench --baseline`.
 """
 
 import argparse
 import os
 from pathlib import Path
 
-from plumbench.config import OPTIONS, RunConfig, argparse_arguments
+from plumbench.commands import add_options
+from plumbench.config import RunConfig
 from plumbench.errors import ConfigError
 
 PRIORITY = 30
@@ -21,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--markdown", type=Path, metavar="PATH", help="also write it as Markdown")
     parser.add_argument("--html", type=Path, metavar="PATH", help="also write it as one self-contained page")
     parser.add_argument("--samples", type=Path, metavar="PATH", help="write every sample that got worse, as CSV")
-    parser.add_argument("--tasks-from", **argparse_arguments(OPTIONS["tasks_from"]))
+    add_options(parser, ["tasks_from"])
 
 
 def main(arguments: argparse.Namespace) -> int:

@@ -6,7 +6,8 @@ It needs neither the model nor the data. Gaps, overlaps and parts of different r
 import argparse
 from pathlib import Path
 
-from plumbench.config import OPTIONS, RunConfig, argparse_arguments, flag_of
+from plumbench.commands import add_options
+from plumbench.config import RunConfig
 
 PRIORITY = 40
 _OPTIONS = ("baseline", "save_baseline", "tolerance", "on_inconclusive", "report_dir", "tasks_from", "task")
@@ -20,8 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="a part's report.json, its folder, or a folder of such folders",
     )
-    for name in _OPTIONS:
-        parser.add_argument(flag_of(name), **argparse_arguments(OPTIONS[name]))
+    add_options(parser, _OPTIONS)
 
 
 def _reports(path: Path) -> list[Path]:

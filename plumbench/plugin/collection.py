@@ -99,7 +99,6 @@ class Collection:
             try:
                 self._state.select(list(dict.fromkeys(_parameters(item)["bench_run"] for item in scored)))
             except PlumbenchError as error:
-                self._state.selected = []
                 raise pytest.UsageError(str(error)) from None
 
     @pytest.fixture

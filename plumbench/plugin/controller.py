@@ -62,7 +62,7 @@ class Controller:
     def pytest_handlecrashitem(self, crashitem: str, report: pytest.TestReport, sched: Any) -> None:
         """xdist blames a dead worker's next item. While runs are under way, the runner knows better."""
         session = self._state.session
-        if slugs := self._state.selected_slugs():
+        if slugs := self._state.selection().slugs:
             if all(map(session.stored_record, slugs)):
                 self._crashes_in_items[crashitem] = self._crashes_in_items.get(crashitem, 0) + 1
             if self._crashes_in_items.get(crashitem, 0) <= _MOST_ITEM_RETRIES:
@@ -109,7 +109,7 @@ class Controller:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         state, items_passed = self._state, session.exitstatus == pytest.ExitCode.OK
         try:
-            if session.exitstatus != pytest.ExitCode.USAGE_ERROR and (slugs := state.selected_slugs()):
+            if session.exitstatus != pytest.ExitCode.USAGE_ERROR and (slugs := state.selection().slugs):
                 self._publish(slugs, items_passed)
             elif session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self._collects_benchmarks():
                 if state.keyword:
@@ -134,7 +134,7 @@ class Controller:
             records = {slug: self._record(slug) for slug in slugs}
             self._published = publish(self._state.session, records, items_passed=items_passed)
         self._error = str(self._published.error or "") or None
-        self._notes = wording.caveats(self._published.report)
+        self._notes = [*self._state.selection().missing_extras.splitlines(), *wording.caveats(self._published.report)]
         if items_passed and not all(record.passed for record in records.values()):
             self._notes.append("The exit status is 1: the selected items passed, but their runs or gates did not.")
 

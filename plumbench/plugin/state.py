@@ -14,11 +14,16 @@ from plumbench.plugin.keywords import KeywordFilter
 from plumbench.registry import all_tasks, load_tasks_from
 from plumbench.reports.publish import require_writable
 from plumbench.runner.assemble import blank_record
-from plumbench.runner.matrix import Run, plan_runs, select_tasks
+from plumbench.runner.matrix import Run, missing_extras_note, plan_runs, select_tasks
 from plumbench.runner.session import Session, new_session_id
 from plumbench.statistics.gates import check_gate_options, require_baseline_runs
 
 _LISTING_OPTIONS = ("collectonly", "setupplan", "showfixtures", "show_fixtures_per_test")
+
+
+class Selection(msgspec.Struct):
+    slugs: list[str] = []
+    missing_extras: str = ""
 
 
 class State:
@@ -28,6 +33,7 @@ class State:
         self.show_progress: ProgressCallback = no_progress
         self.settings = dataclasses.replace(settings, progress=self._on_progress)
         self.selected: list[Run] = []
+        self._selection = Selection()
         self.runs_items = not any(config.getoption(name, False) for name in _LISTING_OPTIONS)
         given = getattr(config, "workerinput", {})
         self.is_worker = bool(given)
@@ -71,17 +77,18 @@ class State:
 
     def select(self, runs: list[Run]) -> None:
         """Note which runs the items need, where the controller can read it even if this worker dies."""
-        self.selected = runs
         if runs:
             require_writable(self.settings)
-        if runs and self.is_worker:
-            write_atomically(self.session.folder / "selected", msgspec.json.encode([run.slug for run in runs]))
+            self.selected = runs
+            self._selection = Selection(
+                [run.slug for run in runs], missing_extras_note(self.settings, self.tasks, runs)
+            )
+            if self.is_worker:
+                write_atomically(self.session.folder / "selected", msgspec.json.encode(self._selection))
 
-    def selected_slugs(self) -> list[str]:
+    def selection(self) -> Selection:
         path = self.session.folder / "selected"
-        return (
-            msgspec.json.decode(path.read_bytes(), type=list[str]) if path.exists() else [r.slug for r in self.selected]
-        )
+        return msgspec.json.decode(path.read_bytes(), type=Selection) if path.exists() else self._selection
 
 
 STATE = pytest.StashKey[State]()

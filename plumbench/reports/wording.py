@@ -85,7 +85,9 @@ def interval_note(runs: Sequence[RunRecord]) -> str:
     """What the intervals beside these runs' primary scores stand on, or why there are none."""
     scored = [(run, score) for run in runs if (score := run.metrics.get(run.primary_metric))]
     if shown := next((run for run, score in scored if score.ci95), None):
-        return f"In brackets: 95% intervals over {shown.sampling.description}."
+        alike = any(score.ci95 and score.ci95[0] == score.ci95[1] for _, score in scored)
+        doubt = " One of no width means that they all score alike, not that the score is certain." * alike
+        return f"In brackets: 95% intervals over {shown.sampling.description}.{doubt}"
     return next((f"No intervals, as {score.no_interval}." for _, score in scored if score.no_interval), "")
 
 

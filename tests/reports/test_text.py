@@ -123,3 +123,10 @@ def test_a_pass_says_what_its_weakest_gate_can_miss(samplings, words):
     for run, sampling in zip(runs, samplings, strict=True):
         run.gates[0].rule, run.gates[0].sampling = "x=1%", Sampling(*sampling)
     assert words in markdown.report_markdown(Report(runs=runs))
+
+
+def test_an_interval_of_no_width_is_not_passed_off_as_certainty():
+    run = record()
+    for ends, warned in (((1.0, 1.0), True), ((0.9, 1.1), False)):
+        run.metrics["x"].ci95 = ends
+        assert ("not that the score is certain" in wording.interval_note([run])) == warned
