@@ -25,11 +25,11 @@ class TorchPredictor(Predictor):
         self.torch_module = module.eval().to(device=self.device, dtype=torch_dtype(precision))
         floats = (weights.dtype for weights in module.parameters() if weights.is_floating_point())
         self.dtype = next(floats, torch_dtype(precision) or torch.float32)
-        self._sizer = BatchSizer(self.device, context.batch_size)
-        self.batch_size = self._sizer.fitting
         self.overlaps = self.device.type == "cuda"
         self._streams = (torch.cuda.Stream(self.device), torch.cuda.Stream(self.device)) if self.overlaps else None
         self._trip = Trip(self.device)
+        self._sizer = BatchSizer(self.device, context.batch_size)  # after the streams, which start CUDA
+        self.batch_size = self._sizer.fitting
 
     @abstractmethod
     def forward(self, calls: Sequence[Call]) -> Sequence[Any]:
