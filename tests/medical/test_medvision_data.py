@@ -158,7 +158,7 @@ def test_logged_scores_are_ignored_and_names_can_be_given():
     write_lines("logs/20250101_000000_samples_t.jsonl", [log_line(doc, [20, 10], "0, 0")])
     write_lines("logs/20250102_000000_samples_t.jsonl", [log_line(doc, [20, 10], "22, 10", **scale)])
     write("names.json", '{"tasks": {"MSD/01": {"labels": {"1": "liver cancer"}, "modality": "CT"}}}')
-    result = run("TumorLesionSize", data="logs", model="predictions:logs", set={"names": "names.json"})[0]
+    result = run("TumorLesionSize", data="logs", set={"names": "names.json"})[0]
     assert (result.metrics["avgMAE"].value, result.metrics["nMAE"].value) == (1, 0.1)
     assert (list(result.details["groups"]), result.data_facts["left_out"]) == (
         ["liver tumor @ CT (A)"],

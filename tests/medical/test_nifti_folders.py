@@ -282,6 +282,15 @@ def test_no_header_field_reaches_the_model_or_a_report(cache):
     assert not any(b"Jane" in text for text in [*map(str.encode, prompts), *map(Path.read_bytes, files)])
 
 
+def test_intervals_are_over_cases_and_an_unnamed_lesion_is_flagged():
+    prompts = []
+    result = run(
+        "TumorLesionSize", data=scan_folder(cases="abc"), model=lambda _, prompt: prompts.append(prompt) or ""
+    )[0]
+    assert (result.sampling.description, "ellipse to the lesion," in prompts[0]) == ("3 cases", True)
+    assert any("--set=names=FILE" in problem.message for problem in result.problems)
+
+
 def test_a_prompt_of_ones_own_is_another_protocol():
     prompts, file = [], write("prompt.txt", "Area of $subject? Pixels: $pixel_width mm. {braces} stay.")
     settings = {"data": scan_folder(), "set": {"prompt_file": "prompt.txt"}}

@@ -1,6 +1,7 @@
 """Tasks that name their rows' fields, with no Python."""
 
 import contextlib
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from damage import generators, with_odd_value
-from harness import run, sample_rows, save_png, write
+from harness import CHECKOUT, command, run, sample_rows, save_png, write
 from scans import listed, write_lines
 
 from plumbench import ConfigError, DataError
@@ -46,6 +47,16 @@ def test_questions_are_scored_with_the_picture_as_the_unit():
     assert outcome.result.metrics["exact_match"].value == pytest.approx(2 / 3)
     assert (outcome.result.metrics["exact_match"].better, outcome.result.sampling.count) == ("higher", 3)
     assert [row["exact_match"] for row in sample_rows(outcome)] == [1, 1, 0] * 2
+
+
+def test_the_guides_task():
+    guide = (CHECKOUT / "docs/yaml-tasks.md").read_text()
+    for name, kind in (("count.yaml", "yaml"), ("rows.jsonl", "json")):
+        write(name, re.search(f"```{kind}\n(.*?)```", guide, re.S)[1])
+    save_png("desk.png", np.zeros((4, 4, 3), np.uint8))
+    write("my_model.py", "def answer(images, prompt): return '2' * prompt.endswith('there? Answer with one number.')")
+    finished = command(*re.search(r"^plumbench (bench count .*)", guide, re.M)[1].split())
+    assert (finished.code, finished.runs[0]["metrics"]["exact_match"]["value"]) == (0, 1)
 
 
 def test_pictures_within_parquet():
