@@ -12,9 +12,6 @@ _PYTHONS_DEFAULT = 700
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-from plumbench.cores import usable_threads as threads_per_worker  # noqa
-
-
 @contextlib.contextmanager
 def collecting(seldom: bool) -> Iterator[None]:
     """Listing, importing and reporting make many objects and few cycles, so frequent collections only cost time.

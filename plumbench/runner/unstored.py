@@ -9,9 +9,9 @@ from typing import Any
 
 from plumbench.contracts import Decoded, Progress, Sample, Values, decode
 from plumbench.contracts.progress import no_progress
+from plumbench.cores import usable_threads
 from plumbench.runner.identity import truth_digest
 from plumbench.runner.ledger import Ledger
-from plumbench.runner.machine import threads_per_worker
 from plumbench.runner.plan import Plan, Shard
 from plumbench.runner.scoring import Judge, row_of_error
 from plumbench.runner.store import Row
@@ -28,7 +28,7 @@ class UnstoredLedger(Ledger):
     def rows(self, shard: Shard) -> list[Row | None]:
         run, steps, shards = self.plan.run, self.plan.steps, self.plan.shards
         if not self._rows:
-            pool = ThreadPoolExecutor(min(threads_per_worker(1), run.scorer.useful_threads), "plumbench")
+            pool = ThreadPoolExecutor(min(usable_threads(), run.scorer.useful_threads), "plumbench")
             try:
                 for done, rows in zip(shards, pool.map(self._score_shard, shards), strict=True):
                     self._rows[done] = rows

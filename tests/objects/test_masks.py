@@ -144,3 +144,17 @@ def test_inputs_that_would_take_hours_are_refused():
     noise = np.arange(80 * 80).reshape(80, 80)
     with pytest.raises(PredictionError, match="limit of 25,000,000 pairs"):
         scores_of("object_segmentation", [noise], [noise])
+
+
+def test_a_damaged_run_length_text_is_refused_or_stays_within_its_picture():
+    rng, outcomes = np.random.default_rng(0), set()
+    for _ in range(2000):
+        text = list(text_of_mask(rng.random((5, 7)) < 0.3))
+        for place in rng.integers(len(text), size=rng.integers(1, 3)):
+            text[place] = chr(rng.integers(40, 120)) * rng.choice([0, 1, 1, 15])
+        try:
+            edges = masks_of_texts(["".join(text)], (5, 7)).runs.ravel()
+            outcomes.add(bool((np.diff(edges, prepend=0, append=35) >= 0).all()))
+        except ValueError:
+            outcomes.add("refused")
+    assert outcomes == {True, "refused"}

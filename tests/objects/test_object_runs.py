@@ -46,6 +46,14 @@ def test_a_segmentation_run_has_both_readiness_figures():
     assert all(0 < row["sgc_precision"] <= 1 for row in rows)
 
 
+def test_false_masks_fail_the_default_gate():
+    data = manifest(*[{"mask": "mask.png", "scene_id": name} for name in "abc"])
+    save_png("mask.png", mask := np.eye(40, 60, dtype=np.uint8))
+    run("object_segmentation", data=data, model=lambda rgb: mask, save_baseline="base.json")
+    worse = run("object_segmentation", data=data, model=lambda rgb: 2 - mask, baseline="base.json")
+    assert (values(worse)["instance_miou"], [gate.verdict for gate in worse.result.gates]) == (1, ["fail"])
+
+
 def test_an_open_vocabulary_model_gets_the_names_of_the_whole_split():
     heard = []
 
@@ -115,7 +123,9 @@ def test_a_folder_of_label_images_scores_another_and_needs_no_depth_scale():
 def test_an_undeclared_model_runs_the_detection_tasks_that_it_can():
     assert planned(TASKS[:2], model=by_colour) == ["object_detection"]
     assert planned(TASKS[:2], model=f"predictions:{write_json('results.json', [])}") == ["object_detection"]
-    assert planned(TASKS[:2], model=lambda rgb, vocabulary: None) == TASKS[:2]
+    assert planned(TASKS[:2], model=lambda rgb, vocabulary: None) == ["open_vocab_detection"]
+    for named in (TASKS[:1], TASKS[:2]):
+        assert planned(named, task=named, model=plumbench.model("open_vocab_detection")(lambda rgb, names: 0)) == named
     assert planned(TASKS, model=plumbench.make_numpy_mask_model(by_colour)) == ["object_segmentation"]
 
 

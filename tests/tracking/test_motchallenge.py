@@ -1,3 +1,4 @@
+import random
 from pathlib import Path
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 from harness import run, sample_rows, save_png, write
 
 from plumbench import DataError
+from plumbench.fixtures.mot_text import read_mot_table
 
 TRUTH = "1,1,10,10,20.5,40,1,-1,-1,-1\n2,1,12,10,20.5,40,1,-1,-1,-1\n3,1,14,10,20.5,40,1,-1,-1,-1\n"
 
@@ -59,6 +61,19 @@ def test_a_bad_row_is_named(line, message):
     write("walk/gt.txt", TRUTH)
     with pytest.raises(DataError, match=message):
         score(write("out.txt", TRUTH + line))
+
+
+def test_a_damaged_file_is_read_or_its_line_is_named():
+    rng, outcomes = random.Random(0), set()
+    for _ in range(500):
+        text = list(TRUTH)
+        for _ in range(rng.randrange(1, 4)):
+            text[rng.randrange(len(text))] = rng.choice([*',; \t\n\r"-.e#0\0\xa0\x1c', "", "nan", "9" * 400])
+        try:
+            outcomes.add(bool(np.isfinite(read_mot_table(write("out.txt", "".join(text))).boxes).all()))
+        except DataError as error:
+            outcomes.add(error.message[:15])
+    assert outcomes == {True, '"out.txt", line'}
 
 
 def test_a_folder_of_sequences_takes_a_file_for_each():

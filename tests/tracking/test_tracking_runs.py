@@ -1,4 +1,5 @@
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from harness import CHECKOUT, run, sample_rows, save_png, write
 
 import plumbench
+from plumbench.tasks.tracking.lazy_frames import LazyFrames
 
 
 def moving_squares(scenes=("a",), frames=4):
@@ -73,6 +75,16 @@ def test_lazy_frames_are_decoded_only_when_asked_for():
 
     assert value(track(plumbench.model(init="mask", lazy_frames=True)(skipping)), "hota") == 1
     assert "0.png" in sample_rows(track(plumbench.model(init="mask")(skipping)))[0]["error"]
+
+
+def test_lazy_frames_come_in_any_order_fresh_each_time_and_survive_pickling():
+    frames = LazyFrames(tuple(np.array([n]) for n in range(40))).load()
+    order = [*range(9), 8, 9, 30, 31, 32, -1, 0, 1]
+    for index in order:
+        frame = frames[index]
+        assert frame.tolist() == [index % 40]
+        frame += 100
+    assert [frame[0] for frame in pickle.loads(pickle.dumps(frames))[::-3]] == list(range(40))[::-3]
 
 
 def test_the_documented_tracker_runs():

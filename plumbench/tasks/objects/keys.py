@@ -26,8 +26,9 @@ DETECTION = [
     ),
 ]
 SEGMENTATION = [
-    _share("instance_miou", "Mean IoU of the true objects under the best one-to-one assignment"),
     _share("pq", "Panoptic quality, pooled over pictures: sq times rq", _PQ_POOL),
+    *AP[:2],
+    _share("instance_miou", "Mean IoU of the true objects under the best one-to-one assignment. Blind to false masks"),
     _share("sq", "Mean IoU of the pairs above 0.5", _PQ_POOL),
     _share("rq", "F1 of the pairs above IoU 0.5", _PQ_POOL),
     *(
@@ -36,7 +37,7 @@ SEGMENTATION = [
         for letter, measure in (("f", "F-measure"), ("p", "Precision"), ("r", "Recall"))
     ),
     _share("objects_f75", "Share of objects whose assigned mask has Dice above 0.75"),
-    *AP,
+    *AP[2:],
     _share("miou", "RPX's mIoU, which compares ids by value and scores the background. For comparison only"),
 ]
 GROUNDING = [

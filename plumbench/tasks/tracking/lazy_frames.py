@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from plumbench.contracts import Ref, decode
-
-_THREADS = min(8, os.cpu_count() or 1)
+from plumbench.cores import usable_threads
 
 
 class _DecodingSequence(Sequence[Any]):
@@ -16,7 +15,8 @@ class _DecodingSequence(Sequence[Any]):
 
     def __init__(self, frames: tuple[Any, ...]) -> None:
         self._frames = frames
-        self._pool = ThreadPoolExecutor(_THREADS, "plumbench-frames")
+        self._threads = usable_threads()
+        self._pool = ThreadPoolExecutor(self._threads, "plumbench-frames")
         self._ahead: dict[int, Future[Any]] = {}
         self._next, self._process = 0, os.getpid()
 
@@ -31,7 +31,7 @@ class _DecodingSequence(Sequence[Any]):
             return decode(self._frames[index])
         started = self._ahead.pop(index, None)
         if started or index == self._next:
-            ahead, following = self._ahead, range(len(self))[index + 1 : index + 1 + 2 * _THREADS]
+            ahead, following = self._ahead, range(len(self))[index + 1 : index + 1 + 2 * self._threads]
             self._ahead = {n: ahead.get(n) or self._pool.submit(decode, self._frames[n]) for n in following}
         self._next = index + 1
         return started.result() if started else decode(self._frames[index])
