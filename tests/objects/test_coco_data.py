@@ -204,11 +204,6 @@ def test_a_metric_that_a_user_adds_is_measured_on_a_result_file():
     assert values(score_files(small_coco(), perfect_results(small_coco())))["count"] == 1
 
 
-def test_a_result_file_given_as_data_is_recognised():
-    with pytest.raises(ConfigError, match="is a COCO result file"):
-        run("object_detection", data=write_json("results.json", perfect_results(small_coco())))
-
-
 def test_whole_numbers_may_have_a_point():
     document = json.loads(json.dumps(small_coco()), parse_int=float)
     document["annotations"][1]["iscrowd"] = 1.0

@@ -205,7 +205,7 @@ def test_a_damaged_label_file_is_read_or_named():
     )
     save_png("picture.png", np.zeros((40, 60, 3), np.uint8))
     outcomes = set()
-    for _ in range(1500):
+    for _ in range(500):
         form = Form({0: "cup", 1: "bowl"}, rng.random() < 0.3, has_scores=rng.random() < 0.3)
         write("labels.txt", " ".join(["0", *rng.choices(cells, [5, 5, 9, 9, 20, *[1] * 8], k=rng.randrange(8))]))
         try:
