@@ -23,7 +23,9 @@ register_task(
         truth="mask",
         validate=like_truth,
         options=[Option("threshold", 0.5, "the probability above which a pixel is an object")],
-        metrics=[Metric(iou, unit="share", better="higher", description="Intersection over union")],
+        metrics=[
+            Metric(iou, unit="share", better="higher", description="Intersection over union", defined_by_truth=True)
+        ],
         baselines={"saturation": saturation},
         # One pixel is both found and true, and three are either.
         examples=[WorkedExample("one_of_three", np.array([[0.9, 0.8, 0.1]]), np.array([[1, 0, 2]]), {"iou": 1 / 3})],
