@@ -119,6 +119,29 @@ def test_an_edited_file_redoes_what_depends_on_it_alone(monkeypatch, cache, opti
     assert values(again) == values(score(**options))
 
 
+def test_an_edit_that_keeps_a_files_size_and_date_changes_its_stamp(monkeypatch):
+    monkeypatch.setattr(sources, "_COARSEST_CLOCK_NS", 0)
+    path = write("labels.txt", "1")
+    stamp, before = sources.file_stamp(str(path)), path.stat()
+    while path.stat().st_ctime_ns == before.st_ctime_ns:
+        os.utime(write(path, "2"), ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert sources.file_stamp(str(path)) != stamp
+
+
+def test_asking_for_more_metrics_computes_them():
+    score()
+    assert score(set={"diagnostics": "boundaries"}).result.metrics["boundary_f1"].value is not None
+
+
+def test_another_camera_is_other_truth():
+    digests = []
+    for focal_length in (30, 31):
+        write("data/camera-intrinsics.txt", f"{focal_length} 0 16\n0 30 12\n0 0 1")
+        outcome = score()
+        digests.append(sample_rows(outcome)[0]["truth_digest"])
+    assert (outcome.result.counts.reused, len(set(digests))) == (0, 2)
+
+
 def test_pairs_across_shards_count_and_leave_no_spills(cache):
     rows = values(score())
     assert [row["id"] for row in rows if row["ts_score"] is None] == ["a/0000", "b/0000"]
