@@ -77,3 +77,9 @@ def test_a_similar_name_gets_no_rule(name):
 def test_a_hosted_models_size_is_one_that_it_keeps(name, data):
     seen = resize(name)(*data.draw(st.tuples(*[st.integers(100, 6000)] * 2)))
     assert resize(name)(*seen.content_hw) == seen
+
+
+def test_kimis_longer_side_is_cut_to_its_patches():
+    assert resize("kimi-k2.6")(1805, 1805).content_hw == (1792, 1792)
+    sizes = (resize("kimi-k2.6")(height, 6000).content_hw for height in range(500, 3000))
+    assert max(height * width for height, width in sizes) <= 16384 * 14**2

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pycocotools import mask as coco
 from skimage import draw, measure
 
-from plumbench.metrics.measurement import BOX_FIGURES, LENGTH_FIGURES, box_errors, measurement_errors
+from plumbench.metrics.measurement import BOX_FIGURES, LENGTH_FIGURES, Errors, box_errors, measurement_errors
 from plumbench.metrics.measurement_answers import read_answer
 from plumbench.metrics.measurement_geometry import fit_ellipse, landmark_value
 from plumbench.tasks.medical.keys import metric_for
@@ -78,3 +78,15 @@ def test_the_quick_jackknife_is_the_plain_one(cases):
     parts = [[("area", "g", "d", None, measurement_errors([x], [20], None)) for x in case] for case in cases]
     plain = [pool.finish(pool.merge(parts[:k] + parts[k + 1 :]))["MRE<1.0"] for k in range(len(parts))]
     assert [left["MRE<1.0"] for left in pool.leave_one_out(parts)] == plain
+
+
+def test_an_error_at_the_limit_is_not_below_it():
+    errors = Errors(1.0, mre=0.5)
+    assert (LENGTH_FIGURES["MRE<0.5"](errors), LENGTH_FIGURES["MRE<0.6"](errors)) == (False, True)
+
+
+def test_the_drawn_axes_lie_along_the_ellipse():
+    rows, columns = np.indices((81, 81)) - 40
+    ends = np.array(fit_ellipse(np.hypot((rows - columns) / 14, (rows + columns) / 42) <= 1, (1, 1)).ends)
+    np.testing.assert_allclose(np.sort(ends[:2], axis=0), [[19, 19], [61, 61]], atol=1)
+    assert ends[2:].sum(axis=1) == pytest.approx([80, 80], abs=0.1)

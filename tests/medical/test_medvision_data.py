@@ -40,6 +40,10 @@ def test_a_plan_gives_rows_by_medvisions_rules(folder):
     assert run("BoxCoordinate", data=folder, split="train")[0].counts.scored == 1
 
 
+def test_a_box_of_ten_pixels_a_side_is_kept():
+    assert len(listed("BoxCoordinate", write_plan(MSD, "detection", [[plan_box(last=(19, 29))]]))[1]) == 2
+
+
 def test_the_newest_plan_is_used_unless_one_is_named():
     for version, area in (("1.0.0", 1.0), ("1.9.0", 2.0), ("1.10.0", 90.01)):
         write_plan(MSD, "segmentation", [[AREA | {"ROI_area": area}]], version)

@@ -309,14 +309,14 @@ def write_landmarks(points, scan="images/a.nii.gz", **measurements):
 
 def test_landmarks_are_asked_in_a_slice_that_shows_them():
     scan_folder(mask=block((40, 48, 12)), spacing=(1, 1, 2))
-    points = {"a": [5, 4, 1], "b": [5, 10, 5], "c": [5, 10, 1], "far": [30, 40, 11]}
-    distances = {"ab": ["a", "b"], "ac": ["a", "c"], "skew": ["a", "far"]}
+    points = {"a": [5, 4, 1], "b": [5, 10, 5], "c": [5, 10, 1], "far": [30, 40, 11], "near": [11, 12, 3]}
+    distances = {"ab": ["a", "b"], "ac": ["a", "c"], "skew": ["a", "far"], "short": ["a", "near"]}
     dataset, samples, _ = listed(
         LANDMARKS, write_landmarks(points, distances=distances, angles={"bac": [list("ab"), list("ac")]})
     )
     found = {sample.id.removeprefix("images/a/"): sample.truth["target"][0] for sample in samples}
     assert found == pytest.approx({"sagittal5/ab": 10, "axial1/ac": 6, "sagittal5/bac": 53.130102})
-    assert dataset.facts["left_out"] == {"the landmarks lie in no one slice": 1}
+    assert dataset.facts["left_out"] == {"the landmarks lie in no one slice": 2}
 
 
 @pytest.mark.parametrize(
