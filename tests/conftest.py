@@ -6,6 +6,9 @@ from hypothesis import HealthCheck, settings
 
 from plumbench import registry
 
+# Only the loopback server's fixture lifts this, so no test can reach the Hub by mistake.
+os.environ["HF_HUB_OFFLINE"] = "1"
+
 settings.register_profile(
     "quick", max_examples=30, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
