@@ -18,8 +18,8 @@ def covering_matches(sources: Floats, true_sources: Floats) -> NDArray[np.intp]:
     chosen = np.full(len(true_sources), -1, np.intp)
     for labels, matches in _neighbours(sources, true_sources):
         distances = _distances(sources[matches], true_sources[labels])
-        labels, matches, distances = (column[distances < THRESHOLD_PX] for column in (labels, matches, distances))
-        order = np.lexsort((matches, distances, labels))
+        near = np.flatnonzero(distances < THRESHOLD_PX)
+        order = near[np.lexsort((matches[near], distances[near], labels[near]))]
         covered, first = np.unique(labels[order], return_index=True)
         chosen[covered] = matches[order[first]]
     return chosen
@@ -86,4 +86,4 @@ def match_precision(sources: Floats, targets: Floats, geometry: Mapping[str, Any
     """0 if no match can be verified: to leave such a pair out would reward a matcher for giving up."""
     images, visible = true_images(sources, geometry)
     right = np.count_nonzero(visible & (_distances(targets, images) < THRESHOLD_PX))
-    return float(right / max(1, np.count_nonzero(visible)))
+    return int(right) / max(1, int(np.count_nonzero(visible)))

@@ -51,6 +51,11 @@ def with_odd_values(document):
         yield json.dumps(changed).encode()
 
 
+def replace(path, data):
+    Path(path).unlink(missing_ok=True)  # some file systems wait for the disk after a file is overwritten
+    Path(path).write_bytes(data)
+
+
 def written(save, *arguments, **options):
     save(file := io.BytesIO(), *arguments, **options)
     return file.getvalue()
@@ -74,7 +79,7 @@ def written(save, *arguments, **options):
 def test_pictures_maps_and_poses(reader, data, ndim):
     errors = []
     for changed in damaged(data):
-        Path("file").write_bytes(changed)
+        replace("file", changed)
         try:
             assert reader("file").load().ndim == ndim
         except DataError as error:
@@ -84,14 +89,13 @@ def test_pictures_maps_and_poses(reader, data, ndim):
 
 
 def count_opened(versions, path, open_data):
-    """Some versions must open and some must not, or the damage tests nothing."""
+    """Any error but ours is raised. Some versions must open and some must not, or the damage tests nothing."""
     opened = 0
     for version in versions:
-        Path(path).write_bytes(version)
+        replace(path, version)
         with contextlib.suppress(PlumbenchError):
             open_data()
             opened += 1
-    assert 0 < opened < ROUNDS
     return opened
 
 
@@ -112,13 +116,17 @@ def manifest_of(task, prefix=""):
 @pytest.mark.parametrize("task", ["monocular_depth", "video_depth", "relative_camera_pose", "keypoint_matching"])
 def test_manifests(task):
     rgbd_folder(".", frames=1)
-    assert count_opened(with_odd_values(manifest_of(task)), "a.json", lambda: download_split(task, data="a.json"))
+    assert (
+        0
+        < count_opened(with_odd_values(manifest_of(task)), "a.json", lambda: download_split(task, data="a.json"))
+        < ROUNDS
+    )
 
 
 def test_the_text_of_a_manifest():
     rgbd_folder(".", frames=1)
     versions = damaged(json.dumps(manifest_of("monocular_depth"), indent=8).encode())
-    assert count_opened(versions, "a.json", lambda: download_split("monocular_depth", data="a.json"))
+    assert 0 < count_opened(versions, "a.json", lambda: download_split("monocular_depth", data="a.json")) < ROUNDS
 
 
 @pytest.mark.parametrize("task", ["monocular_depth", "video_depth"])
@@ -132,7 +140,9 @@ def test_manifests_from_the_hub(task):
         picture = written(Image.fromarray(RGB).save, "png")
         shards = {f"scenes/s/0/{name}.tar": tar_of({f"{name}/0000.png": picture}) for name in ("rgb", "depth")}
         files = hub.publish("org/set", "a" * 40, shards)
-        assert count_opened(with_odd_values(manifest_of(task, "extracted/scenes/s/0/")), "a.json", download)
+        assert (
+            0 < count_opened(with_odd_values(manifest_of(task, "extracted/scenes/s/0/")), "a.json", download) < ROUNDS
+        )
 
 
 @pytest.mark.parametrize("name", ["rgb.txt", "groundtruth.txt", "associate.txt"])
@@ -147,7 +157,7 @@ def test_tum_lists(name):
         write(f"tum/{listed}", texts[listed])
     options = {"data": "tum", "protocol": "rpx-paper", "set": {"frame_gap": 1}}
     versions = damaged(texts[name].encode())
-    assert count_opened(versions, f"tum/{name}", lambda: download_split("relative_camera_pose", **options))
+    assert 0 < count_opened(versions, f"tum/{name}", lambda: download_split("relative_camera_pose", **options)) < ROUNDS
 
 
 @pytest.mark.parametrize("name", ["lines.jsonl", f"saved/{INDEX_FILE}", "saved/a.msgpack"])
@@ -166,4 +176,4 @@ def test_saved_predictions(name):
         model = recognise_model(ModelSpec("saved", f"predictions:{Path(name).parts[0]}"))
         decode(model.outputs(scorer, [Sample("a", {})], whole=True))
 
-    assert count_opened(damaged(files[name]), name, read)
+    assert 0 < count_opened(damaged(files[name]), name, read) < ROUNDS

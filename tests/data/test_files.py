@@ -30,6 +30,8 @@ DEPTH_WRITERS = {
     "columns_first.npy": lambda path: np.save(path, np.asfortranarray(DEPTH_M)),
     "a.tiff": lambda path: tifffile.imwrite(path, DEPTH_M),
     "double.tif": lambda path: tifffile.imwrite(path, DEPTH_M.astype(np.float64), compression="lzw"),
+    "tiles.tif": lambda path: tifffile.imwrite(path, DEPTH_MM, tile=(16, 16), byteorder=">", compression="zlib"),
+    "one page.tif": lambda path: tifffile.imwrite(path, DEPTH_M[None], extratags=[(274, "H", 1, 3, True)]),
     "little.pfm": lambda path: path.write_bytes(pfm(DEPTH_M)),
     "big.pfm": lambda path: path.write_bytes(pfm(DEPTH_M, ">")),
 }
@@ -60,6 +62,16 @@ def test_a_truncated_picture_is_named(tmp_path, kind):
         ImageFile(f"cut.{kind}").load()
 
 
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_depth_tiff_that_is_cut_between_strips_gets_no_holes(compression):
+    tifffile.imwrite("a.tif", DEPTH_M, rowsperstrip=4, compression=compression)
+    with tifffile.TiffFile("a.tif") as tiff:
+        end = tiff.pages[0].dataoffsets[-1]
+    Path("a.tif").write_bytes(Path("a.tif").read_bytes()[:end])
+    with pytest.raises(DataError, match="a.tif"):
+        DepthFile("a.tif").load()
+
+
 GREY = RGB[..., :1].repeat(3, axis=2)
 
 
@@ -79,11 +91,12 @@ def test_pictures_become_rgb_without_saturating(tmp_path, stored, expected):
     np.testing.assert_array_equal(ImageFile("a.png").load(), expected, strict=True)
 
 
-def test_a_palette_is_colours_in_a_picture_and_labels_in_a_mask():
+@pytest.mark.parametrize("name", ["p.png", "p.tif", "p.bmp"])
+def test_a_palette_is_colours_in_a_picture_and_labels_in_a_mask(name):
     image = Image.fromarray(RGB).quantize(4)
-    image.save("p.png")
-    np.testing.assert_array_equal(ImageFile("p.png").load(), image.convert("RGB"))
-    np.testing.assert_array_equal(MaskFile("p.png").load(), np.array(image))
+    image.save(name)
+    np.testing.assert_array_equal(ImageFile(name).load(), image.convert("RGB"))
+    np.testing.assert_array_equal(MaskFile(name).load(), np.array(image))
 
 
 @pytest.mark.parametrize("kind", ["jpeg", "png", "webp", "tiff"])

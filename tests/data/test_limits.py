@@ -61,12 +61,12 @@ def webp(side):
     return data[:21] + struct.pack("<I", (side - 1) | (side - 1) << 14) + data[25:]
 
 
-def tiff(*tags):
+def tiff(*tags, value=40_000):
     tifffile.imwrite(file := io.BytesIO(), GREY.astype(np.uint16), tile=(16, 16), compression="zlib", metadata=None)
     file.seek(0)
     with tifffile.TiffFile(file) as opened:
         for tag in tags:
-            opened.pages[0].tags[tag].overwrite(40_000)
+            opened.pages[0].tags[tag].overwrite(value, dtype="I")
     return file.getvalue()
 
 
@@ -104,6 +104,7 @@ def bombs():
         "picture-tiles.tif": (tiff("TileWidth", "TileLength"), PIXELS),
         "depth-huge.tif": (tiff("ImageWidth", "ImageLength"), PIXELS),
         "depth-tiles.tif": (tiff("TileWidth", "TileLength"), PIXELS),
+        "depth-tall.tif": (tiff("ImageLength", value=4_000_000), "too few strips"),
         "depth-endless.tif": (endless_tiff(), "several pages"),
         "depth-huge.pfm": (b"Pf\n90000 90000\n-1.0\n", PIXELS),
         "depth-huge.npy": (npy(10**6, 10**6), "cannot hold shape"),
