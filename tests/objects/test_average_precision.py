@@ -103,3 +103,10 @@ def test_boxes_in_a_crowd_are_neither_right_nor_wrong():
     found = {"boxes": [[30, 0, 40, 10], [50, 0, 60, 10], [0, 0, 10, 10]], "scores": [3, 2, 1], "labels": ["cup"] * 3}
     scores = scores_of("object_detection", [found], [truth])
     assert (scores["map"], scores["pooled_f1"]) == pytest.approx((1, 1))
+
+
+def test_equal_overlaps_go_to_the_last_object_in_ap_and_to_the_first_in_f1():
+    # The first box lies midway between the two cups. The second reaches only the first cup, with IoU 2/3.
+    found = {"boxes": [[1, 0, 11, 10], [-2, 0, 8, 10]], "scores": [0.9, 0.8], "labels": ["cup"] * 2}
+    scores = scores_of("object_detection", [found], [true_boxes([[0, 0, 10, 10], [2, 0, 12, 10]], ["cup"] * 2)])
+    assert (scores["ap50"], scores["pooled_recall"]) == pytest.approx((1, 0.5))

@@ -158,3 +158,8 @@ def test_a_damaged_run_length_text_is_refused_or_stays_within_its_picture():
         except ValueError:
             outcomes.add("refused")
     assert outcomes == {True, "refused"}
+
+
+def test_a_dice_of_exactly_three_quarters_is_not_above_it():
+    scores = scores_of("object_segmentation", [np.array([[0, 1, 1, 1, 1]])], [np.array([[1, 1, 1, 1, 0]])])
+    assert (scores["overlap_f"], scores["objects_f75"]) == (0.75, 0)

@@ -129,3 +129,10 @@ def test_the_paper_paints_boxes_with_higher_scores_on_top():
     pred = {"ids": [5, 6], "boxes": [[-3, 0.5, 11.2, 3.5], [4.4, 0, 12, 4]], "scores": [0.1, 0.9]}
     assert scores_of([pred], [true], protocol="rpx-paper")["hota"] == 1
     assert scores_of([pred], [true])["fn"] == 1
+
+
+@pytest.mark.parametrize(("found", "key"), [(0, "mostly_lost"), (1, "partly_tracked"), (4, "partly_tracked")])
+def test_a_fifth_and_four_fifths_of_a_track_are_partly_tracked(found, key):
+    one = np.array([1])
+    frames = [Overlaps.of(one, one, np.array([[float(frame < found)]])) for frame in range(5)]
+    assert tracking_diagnostics(clip_counts(frames))[key] == 1
