@@ -28,7 +28,9 @@ def match_boxes(
     detections, objects, starts, counts = matching.match_boxes(
         offsets_of(scores),
         np.concatenate(list(map(ranking, scores))),
-        *(np.concatenate([picture[name] for picture in found]) for name in ("boxes", "scores", "classes")),
+        np.concatenate([picture["boxes"] for picture in found]),
+        np.concatenate(scores),
+        np.concatenate([picture["classes"] for picture in found]),
         true_starts,
         np.concatenate([truth["boxes"] for truth in truths]),
         class_keys(list(itertools.chain.from_iterable(true_labels))),

@@ -114,7 +114,8 @@ class SemanticScorer(Scorer):
         true_places = {number: rows[name] for number, name in pairs if number != self.ignore}
         pred_places = true_places
         if self.model_classes:
-            pred_places = {own: true_places.get(n, len(names)) for own, n in self._by_name(classes)[0].items()}
+            numbers = self._by_name(classes)[0]
+            pred_places = {own: true_places.get(-1 if n is None else n, len(names)) for own, n in numbers.items()}
         given = set(pred_places.values())
         flags = {
             name: f'The model has no class "{name}", which so scores 0.' for name in names if rows[name] not in given

@@ -66,6 +66,9 @@ def test_several_folders_make_one_split():
     for name in "ab":
         yolo_folder(f"set/{name}/images", f"val:\n  - a/images\n  - b/images\n{NAMES}")
     assert [row["id"] for row in sample_rows(detect())][2:4] == ["a/images/3", "b/images/1"]
+    Path("set/b/labels").rename("set/b/lables")
+    with pytest.raises(DataError, match=r"no picture of .*b/images"):
+        detect()
 
 
 def test_a_misspelt_folder_is_not_replaced_by_the_usual_one():
