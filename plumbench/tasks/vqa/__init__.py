@@ -29,8 +29,8 @@ def _register(name: str, display_name: str, description: str, in_context: bool) 
             model_traits=(*language.MODEL_TRAITS, "answer_format"),
             baselines=BASELINES,
             protocols=PROTOCOLS,
-            options=prompts.OPTIONS,
             # No in-context question asks for yes or no.
+            options=prompts.OPTIONS[: 1 if in_context else None],
             metrics=[metric for metric in keys.METRICS if not (in_context and metric.key == "binary_accuracy")],
             examples=keys.EXAMPLES[: 1 if in_context else None],
             rank_by="bbox_mean_giou",

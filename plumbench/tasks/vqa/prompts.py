@@ -51,7 +51,7 @@ def noun_phrase(question: str) -> str:
 
 class Prompts:
     def __init__(self, options: Mapping[str, Any], answer_format: str) -> None:
-        box, yes_no = options["box_prompt"], options["yes_no_prompt"]
+        box, yes_no = options["box_prompt"], options.get("yes_no_prompt")
         self._box = _read_template(box) if box else _BOX_TEMPLATES[answer_format]
         self._yes_no = _read_template(yes_no) if yes_no else _YES_NO
 

@@ -56,12 +56,14 @@ def _check_tree(root: yaml.Node) -> None:
     for _ in range(MAX_NESTING + 1):
         below: list[yaml.Node] = []
         for node in level:
+            if isinstance(node, yaml.ScalarNode):
+                continue
             if isinstance(node, yaml.MappingNode):
-                keys = Counter(key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
-                for key in (key for key, times in keys.items() if times > 1):
-                    raise ValueError(f'the key "{key}" is there twice')
+                keys = [key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode)]
+                if len(set(keys)) < len(keys):
+                    raise ValueError(f'the key "{Counter(keys).most_common(1)[0][0]}" is there twice')
                 below += itertools.chain.from_iterable(node.value)
-            elif isinstance(node, yaml.SequenceNode):
+            else:
                 below += node.value
             if count + len(below) > MAX_VALUES:
                 raise ValueError(f"with its aliases written out, it is above the limit of {MAX_VALUES:,} values")
