@@ -355,3 +355,8 @@ def test_saved_predictions_refuse_a_misspelt_option():
     folder = rgbd_folder(frames=1)
     with pytest.raises(ModelError, match='no option "ouput"'):
         score(model=f"predictions:{folder}/depth", depth_scale=1000, model_option={"ouput": "inverse"})
+
+
+def test_tum_frames_are_matched_within_twenty_milliseconds():
+    write(tum_sequence() / "depth.txt", "0.02 depth/0000.png\n1.021 depth/0001.png\n1.98 depth/0002.png")
+    assert [record.id for record in records("rgbd_dataset_freiburg2_desk")] == ["0000", "0002"]

@@ -133,3 +133,23 @@ def test_a_real_matcher_agrees_with_the_derived_truth(real_data):
     scores = values(run("relative_camera_pose", data=data, model=f"{file}:pose", set={"frame_gap": 8}))
     assert scores["rotation_error_deg"] < 4  # the camera turns by 8.7
     assert scores["translation_angular_deg"] < 45
+
+
+def test_each_picture_has_its_own_camera_and_a_source_takes_the_nearest_pixels_depth():
+    geometry = wall(yaw(0, (0, 0, 0)), (8, 8), (10, 20, 2, 1)) | {"intrinsics_b": (5, 40, 3, 0)}
+    geometry["depth"] = np.pad(np.ones((1, 1), np.float32), [(3, 4), (4, 3)])
+    images, visible = true_images(np.array([[3.6, 2.6], [4.6, 3]]), geometry)
+    assert (images[0].tolist(), visible.tolist()) == (pytest.approx([3.8, 3.2]), [True, False])
+
+
+def test_a_match_three_pixels_off_is_wrong():
+    truth = given_labels([[16, 16]], [[16, 16]], None, wall(yaw(0, (0, 0, 0)), (32, 32), (16, 16, 16, 16)))
+    scores = score(([[16, 16], [8, 8]], [[19, 16], [10.9, 8]]), truth)
+    assert (scores["keypoint_acc"], scores["match_precision"]) == (0, 0.5)
+
+
+def test_crowded_matches_are_searched_in_batches(monkeypatch):
+    sources, true_sources = np.random.default_rng(0).random((2, 200, 2)) * 9
+    monkeypatch.setattr("plumbench.metrics.keypoints._CANDIDATES_AT_ONCE", 500)
+    nearest = np.linalg.norm(true_sources[:, None] - sources, axis=2).argmin(1)
+    assert covering_matches(sources, true_sources).tolist() == nearest.tolist()

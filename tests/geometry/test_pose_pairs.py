@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import golden_cases, run, sample_rows
+from harness import golden_cases, run, sample_rows, save_png
 from pair_data import frame_entries, manifest, pair_entries, true_motion, yaw
 
 from plumbench import DataError
@@ -91,6 +91,13 @@ def test_a_model_that_edits_its_pictures_leaves_other_pairs_alone():
         return pose
 
     assert values(run(TASK, data=manifest(frame_entries()), model=vandal))["auc_5deg"] == 1
+
+
+def test_a_picture_that_changed_is_not_taken_from_memory():
+    entries = frame_entries(frames=[0, 5])
+    assert values(run(TASK, data=manifest(entries), model=true_motion))["rotation_error_deg"] == 0
+    save_png(entries[1]["rgb"], np.full((24, 32, 3), 8, np.uint8))
+    assert values(run(TASK, data="manifest.json", model=true_motion))["rotation_error_deg"] == pytest.approx(3)
 
 
 def test_a_missing_pose_is_scored_flagged_and_saved():

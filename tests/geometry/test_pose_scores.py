@@ -208,3 +208,8 @@ def test_leaving_one_out_equals_merging_the_others():
     for index, fast in enumerate(PAIRS.leave_one_out(parts)):
         assert fast == picked(PAIRS.finish(PAIRS.merge(parts[:index] + parts[index + 1 :])), fast)
         assert fast.keys() == {metric.key for metric in TASK.metrics if metric.pool is PAIRS}
+
+
+def test_the_edges_of_the_rotation_bins_and_of_rigidity():
+    assert [pose.rotation_bin(pose.turn_deg(yaw(angle))) for angle in (14.999, 15, 45, 90)] == [0, 1, 2, 3]
+    assert [pose.is_rigid(np.diag([scale, 1, 1, 1])) for scale in (1.0004, 1.0006)] == [True, False]

@@ -168,14 +168,20 @@ def test_telemetry_is_off_before_the_runtime_is_imported(monkeypatch):
 
 @pytest.mark.parametrize(("side", "resize"), [(7, "stretch"), (12, "letterbox"), (60, "stretch")])
 def test_the_best_class_is_that_of_all_the_enlarged_logits(side, resize):
-    logits = np.random.default_rng(side).normal(size=(30, side, side)) - np.arange(30)[:, None, None] / 3
-    logits[29], logits[:29, 3::2], logits[:15, 4::2] = 1.5, 3, -9  # the last class is the best in no cell
-    logits[15:29, 3::2], logits[15:29, 4::2] = -9, 3
+    logits = np.random.default_rng(side).normal(-6, 1, size=(30, side, side))
+    logits[0, 0::2], logits[1, 1::2], logits[29] = 3, 3, 2.5  # the last class is the best only between cells
     save_constant(y=logits[None])
     place = Placement((20, 40), (80, 80), (80, 80) if resize == "stretch" else (40, 80))
     expected = np.argmax([place.map_back(plane) for plane in np.float32(logits)], axis=0)
     assert 29 in expected
     assert (predict("semantic_segmentation", normalize="unit", resize=resize) == expected).all()
+
+
+def test_a_box_suppresses_only_boxes_of_its_own_class():
+    save_constant(
+        y=[np.transpose([[*CENTRED, 0.5, 0], [*CENTRED, 0, 0.75], [*CENTRED, 0.4, 0], [5, 30, 4, 4, 0.2, 0]])]
+    )
+    assert predict("detection", head="yolo", **DETECTOR)["scores"].tolist() == pytest.approx([0.75, 0.5, 0.2])
 
 
 def test_a_graph_that_takes_only_some_sizes_asks_for_one():
