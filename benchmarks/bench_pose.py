@@ -2,14 +2,11 @@
 
 import json
 import math
-import os
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import imagecodecs
 import numpy as np
 
-from benchmarks.harness import Result, best_seconds, peer, plumbench, real_data
+from benchmarks.harness import Result, best_seconds, on_all_cores, peer, plumbench, real_data
 
 SCENES, FRAMES, GAP = 5, 250, 5
 _DISTINCT_PICTURES = 100  # far more than plumbench remembers, so that it gains only from a frame's two pairs
@@ -47,15 +44,11 @@ def write_data(folder, scenes):
     return [folder / name for name in pictures] * scenes
 
 
-def decode_all(files):
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for _ in pool.map(lambda file: imagecodecs.png_decode(Path(file).read_bytes()).shape, files):
-            pass
-
-
 def measure(scratch):
     files = write_data(scratch, SCENES)
-    decoding_s = best_seconds(lambda: decode_all(files), repeats=1)
+    decoding_s = best_seconds(
+        lambda: on_all_cores(lambda file: imagecodecs.png_decode(file.read_bytes()), files), repeats=1
+    )
     theirs, their_scores = peer("rpx_pose.py", scratch / "pairs.json", cwd=scratch)
     ours = plumbench("bench", "relative_camera_pose", "--data=pairs.json", "--model=model.py:predict", cwd=scratch)
     (run,) = json.loads((scratch / "plumbench-results/report.json").read_text())["runs"]
