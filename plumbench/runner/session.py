@@ -135,6 +135,7 @@ class Session:
 
     def open_ledger(self, run: Run) -> Ledger:
         """Check the data, and find the run's place in the store."""
+        keep_freed_memory()
         plan = make_plan(run, self.config.progress or no_progress)
         key = run_key(run)
         if not run.model.identified():
@@ -166,7 +167,6 @@ class Session:
         if self.config.ray:
             self._work_on_ray(ledger, before)
             return
-        keep_freed_memory()
         crashes = CrashLog(self.folder / "crashes" / run.slug) if self._supervised else None
         load = functools.partial(self.models.load, run.model)
         Pipeline(ledger, load, usable_threads(self.workers), progress, before, crashes, self._worker == 0).run()
