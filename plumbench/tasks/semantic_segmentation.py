@@ -140,7 +140,7 @@ class SemanticScorer(Scorer):
             if error.in_truth:
                 raise DataError(
                     f"The mask holds {error.label}, which is none of the classes ({_some(classes)}).",
-                    f"Add it to the classes or, if it marks unlabelled pixels, pass --set ignore_label={error.label}.",
+                    f"Add it to the classes or, if it marks unlabelled pixels, pass --set=ignore_label={error.label}.",
                 ) from None
             known = _some(self.model_classes or classes)
             raise PredictionError(f"Got {error.label}, which is none of the classes ({known}).", _CONTRACT) from None

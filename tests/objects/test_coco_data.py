@@ -51,6 +51,15 @@ def test_a_result_file_can_be_gated_against_a_model():
     assert [(gate.metric, gate.verdict) for gate in outcome.result.gates] == [("map", "fail")]
 
 
+def test_masks_of_the_wrong_class_fail_the_default_gate():
+    document = small_coco()
+    results = perfect_results(document)
+    score_files(document, results, "object_segmentation", save_baseline="base.json")
+    swapped = [{**row, "category_id": 16 - row["category_id"]} for row in results]
+    outcome = score_files(document, swapped, "object_segmentation", baseline="base.json")
+    assert [(gate.metric, gate.verdict) for gate in outcome.result.gates] == [("map", "fail")]
+
+
 def test_a_model_needs_the_pictures():
     with pytest.raises(DataError, match=r'None of the 3 pictures .* such as "1\.png"'):
         run("object_detection", data=write_json("truth.json", small_coco()), model=by_colour)

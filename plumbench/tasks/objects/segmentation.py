@@ -53,6 +53,7 @@ class SegmentationScorer(Scorer):
                 truth, context = fields["mask"], {name: fields[name] for name in ("pose", "depth") if name in fields}
             else:
                 truth, context = fields["instances"], classes
+                dataset.facts["primary_metric"] = "map"  # pq would pass a model whose classes or scores are all wrong
             yield Sample(record.id, {"rgb": fields["rgb"]}, truth, record.tags, context)
 
     def validate(self, output: Any, sample: Decoded) -> Any:
