@@ -24,8 +24,8 @@ INTRODUCTION = """\
 
 `plumbench bench TASK --help` prints the same for one task, also for [your own](extending.md). A **protocol** is a
 named, versioned set of scoring rules, chosen with `--protocol`; runs under different ones are never ranked or gated
-together. The **primary metric** ranks and is gated by default; a guide says where the data chooses another. In depth
-formulas, p is the prediction and g the truth."""
+together. The **primary metric** ranks and is gated by default. In depth formulas,
+p is the prediction and g the truth."""
 
 Row = tuple[str, ...]
 

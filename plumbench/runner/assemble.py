@@ -56,7 +56,6 @@ def describe_data(record: RunRecord, plan: Plan) -> None:
     dataset = plan.dataset
     record.synthetic, record.absent, record.data_facts = dataset.synthetic, dataset.absent, dataset.facts
     record.available = plan.available
-    record.primary_metric = dataset.facts.get("primary_metric", record.primary_metric)
 
 
 def count_samples(record: RunRecord, table: SampleTable, reused: int) -> None:

@@ -106,7 +106,8 @@ def apply_gates(record: RunRecord, table: SampleTable | None, metrics: Sequence[
     # A rule on a metric that these settings leave out must fail, and not vanish.
     declared = [metric.key for task in all_tasks() if task.name == record.task for metric in task.metrics]
     given = [parse_rule(text) for text in config.tolerance or ()]
-    rules = rules_for(given, record.task, [*reported, *declared], record.primary_metric, table.tags if table else {})
+    tags, with_primary = table.tags if table else {}, record.data_facts.get("gated_with_primary", ())
+    rules = rules_for(given, record.task, [*reported, *declared], record.primary_metric, tags, with_primary)
     rules = [rule for rule in rules if runs or rule.is_limit]
     record.gates = []
     if not rules:

@@ -94,9 +94,17 @@ def require_known(rule: Rule, tasks: Sequence[TaskSpec]) -> None:
 
 
 def rules_for(
-    rules: Sequence[Rule], task: str, keys: Sequence[str], primary: str, tags: Mapping[str, Sequence[str | None]]
+    rules: Sequence[Rule],
+    task: str,
+    keys: Sequence[str],
+    primary: str,
+    tags: Mapping[str, Sequence[str | None]],
+    with_primary: Sequence[str] = (),
 ) -> list[Rule]:
-    """One run's gates, each with a metric's key as its subject. Of two on one score, the more specific holds."""
+    """One run's gates, each with a metric's key as its subject. Of two on one score, the more specific holds.
+
+    A tolerance that names no metric also covers `with_primary`, which see what the primary metric cannot.
+    """
 
     def specificity(rule: Rule) -> tuple[bool, bool, bool]:
         names_task = rule.subject == task or rule.subject.startswith(f"{task}:")
@@ -104,7 +112,8 @@ def rules_for(
 
     chosen = {}
     for rule in sorted([Rule(), *rules], key=specificity):
-        if key := rule.key_in(task, keys, primary):
+        others = with_primary if rule.subject in ("", task) and not rule.is_limit else ()
+        for key in filter(None, [rule.key_in(task, keys, primary), *others]):
             for where in _expanded(rule.where, tags):
                 chosen[key, where, rule.is_limit] = dataclasses.replace(rule, subject=key, where=where)
     return sorted(chosen.values(), key=lambda rule: (rule.subject != primary, bool(rule.where)))

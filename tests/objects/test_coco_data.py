@@ -57,7 +57,17 @@ def test_masks_of_the_wrong_class_fail_the_default_gate():
     score_files(document, results, "object_segmentation", save_baseline="base.json")
     swapped = [{**row, "category_id": 16 - row["category_id"]} for row in results]
     outcome = score_files(document, swapped, "object_segmentation", baseline="base.json")
-    assert [(gate.metric, gate.verdict) for gate in outcome.result.gates] == [("map", "fail")]
+    verdicts = {gate.metric: gate.verdict for gate in outcome.result.gates}
+    assert verdicts == {"instance_miou": "pass", "pq": "pass", "map": "fail"}
+
+
+def test_a_tolerance_without_a_metric_covers_false_masks_too():
+    document = small_coco()
+    score_files(document, perfect_results(document), "object_segmentation", save_baseline="base.json")
+    options = {"baseline": "base.json", "tolerance": ["5%", "map=0.5"]}
+    outcome = score_files(document, perfect_results(document) * 3, "object_segmentation", **options)
+    gates = {gate.metric: (gate.verdict, gate.tolerance) for gate in outcome.result.gates}
+    assert (gates["instance_miou"], gates["pq"], gates["map"][1]) == (("pass", 0.05), ("fail", 0.05), 0.5)
 
 
 def test_a_model_needs_the_pictures():

@@ -51,7 +51,7 @@ def test_false_masks_fail_the_default_gate():
     save_png("mask.png", mask := np.eye(40, 60, dtype=np.uint8))
     run("object_segmentation", data=data, model=lambda rgb: mask, save_baseline="base.json")
     worse = run("object_segmentation", data=data, model=lambda rgb: 2 - mask, baseline="base.json")
-    assert (values(worse)["instance_miou"], [gate.verdict for gate in worse.result.gates]) == (1, ["fail"])
+    assert (values(worse)["instance_miou"], [gate.verdict for gate in worse.result.gates]) == (1, ["pass", "fail"])
 
 
 def test_an_open_vocabulary_model_gets_the_names_of_the_whole_split():

@@ -26,9 +26,9 @@ DETECTION = [
     ),
 ]
 SEGMENTATION = [
+    _share("instance_miou", "Mean IoU of the true objects under the best one-to-one assignment. Blind to false masks"),
     _share("pq", "Panoptic quality, pooled over pictures: sq times rq", _PQ_POOL),
     *AP[:2],
-    _share("instance_miou", "Mean IoU of the true objects under the best one-to-one assignment. Blind to false masks"),
     _share("sq", "Mean IoU of the pairs above 0.5", _PQ_POOL),
     _share("rq", "F1 of the pairs above IoU 0.5", _PQ_POOL),
     *(

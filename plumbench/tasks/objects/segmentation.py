@@ -47,13 +47,15 @@ class SegmentationScorer(Scorer):
     def samples(self, dataset: Dataset) -> Iterator[Sample]:
         listed = self.settings.options["mask_classes"] == "match" and dataset.shared.get("classes")
         classes = {"classes": Classes.of(listed)} if listed else {}
+        # instance_miou is blind to false masks, and pq to classes and scores.
+        dataset.facts["gated_with_primary"] = ["pq"]
         for record in dataset.having(("rgb", "mask|instances")):
             fields = record.fields
             if "mask" in fields:
                 truth, context = fields["mask"], {name: fields[name] for name in ("pose", "depth") if name in fields}
             else:
                 truth, context = fields["instances"], classes
-                dataset.facts["primary_metric"] = "map"  # pq would pass a model whose classes or scores are all wrong
+                dataset.facts["gated_with_primary"] = ["pq", "map"]
             yield Sample(record.id, {"rgb": fields["rgb"]}, truth, record.tags, context)
 
     def validate(self, output: Any, sample: Decoded) -> Any:
