@@ -1,10 +1,11 @@
 """The errors of one measurement, and the figures that follow from them (MedVision; Yao et al., 2025)."""
 
-import bisect
 import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 NAN = math.nan
 SMALLEST_TARGET = 0.1
@@ -84,5 +85,5 @@ BOX_FIGURES: Figures = {
     # MedVision writes ">" for "at least".
     **{f"{n}>{k / 10}": functools.partial(_at_least, f, k / 10) for n, f in _OVERLAPS.items() for k in range(5, 10)},
     **{f"Acc@IoU>={limit:.2f}": functools.partial(_at_least, "iou", limit) for limit in _IOU_LIMITS},
-    "Acc@IoU[0.50:0.95]": lambda errors: bisect.bisect_right(_IOU_LIMITS, errors.iou) / len(_IOU_LIMITS),
+    "Acc@IoU[0.50:0.95]": lambda errors: np.searchsorted(_IOU_LIMITS, errors.iou, "right") / len(_IOU_LIMITS),
 }
