@@ -1,7 +1,6 @@
 """The `plumbench` command."""
 
 import argparse
-import gc
 import io
 import os
 import sys
@@ -12,6 +11,7 @@ from plumbench import __version__
 from plumbench.commands import unknown_argument
 from plumbench.discovery import modules_of
 from plumbench.errors import PlumbenchError
+from plumbench.memory import as_only_work
 
 INTERRUPTED, USAGE_ERROR = 2, 4  # as in pytest
 
@@ -60,12 +60,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run_as_program() -> NoReturn:
-    """This process is ours alone, so it can skip looking for garbage while it starts and when it ends."""
-    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a pipe on Windows has no arrows
-    status = main()
-    gc.freeze()
+    with as_only_work():
+        status = main()
     sys.exit(status)
 
 

@@ -12,12 +12,12 @@ from filelock import FileLock
 
 from plumbench.contracts import Call, Predictor, Progress, ProgressCallback, decode
 from plumbench.errors import StorageError
+from plumbench.memory import collecting
 from plumbench.runner.calling import Answer, call_model, start_model
 from plumbench.runner.crashes import CrashLog
 from plumbench.runner.finishing import finish_block
 from plumbench.runner.jobs import Hands, Job, Neighbour, image_size
 from plumbench.runner.ledger import Ledger
-from plumbench.runner.machine import collecting
 from plumbench.runner.plan import Shard
 from plumbench.runner.recorder import Recorder
 from plumbench.runner.scoring import snapshot

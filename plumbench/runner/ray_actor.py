@@ -16,9 +16,9 @@ from plumbench.code_digest import package_digest
 from plumbench.contracts import LoadContext, Model
 from plumbench.contracts.progress import no_progress
 from plumbench.errors import ConfigError, ModelError
+from plumbench.memory import keep_freed_memory
 from plumbench.runner.cost import model_cost
 from plumbench.runner.ledger import Ledger
-from plumbench.runner.machine import keep_freed_memory
 from plumbench.runner.matrix import Run
 from plumbench.runner.model_slot import ModelSlot
 from plumbench.runner.pipeline import Pipeline

@@ -17,6 +17,7 @@ from plumbench.contracts.task import SharedRun
 from plumbench.cores import usable_threads
 from plumbench.disk import cache_root, storing, write_atomically
 from plumbench.errors import ConfigError, PlumbenchError
+from plumbench.memory import collecting, keep_freed_memory
 from plumbench.record import RunRecord
 from plumbench.runner.assemble import blank_record, count_samples, describe_data, export_predictions
 from plumbench.runner.collect import collect
@@ -24,7 +25,6 @@ from plumbench.runner.cost import model_cost
 from plumbench.runner.crashes import CrashLog
 from plumbench.runner.identity import digest_of, run_key
 from plumbench.runner.ledger import Ledger
-from plumbench.runner.machine import collecting, keep_freed_memory
 from plumbench.runner.matrix import Run
 from plumbench.runner.model_slot import ModelSlot
 from plumbench.runner.pictures import draw_pictures

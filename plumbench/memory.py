@@ -26,6 +26,14 @@ def collecting(seldom: bool) -> Iterator[None]:
         gc.set_threshold(*thresholds)
 
 
+@contextlib.contextmanager
+def as_only_work() -> Iterator[None]:
+    """For a process that does nothing else, and so need not look for garbage as it ends."""
+    with collecting(seldom=True):
+        yield
+        gc.freeze()
+
+
 @functools.cache
 def keep_freed_memory() -> None:
     """glibc hands each frame-sized array back to the system, and faulting it in again costs a third of a run."""
