@@ -7,9 +7,9 @@ import pytest
 from plumbench.contracts.progress import no_progress
 from plumbench.plugin.state import STATE
 from plumbench.reports import wording
-from plumbench.runner.matrix import Run
 from plumbench.runner.plan import make_plan
 from plumbench.runner.profiler import MOST_MEASURED_CALLS, Profiler
+from plumbench.runner.run import Run
 from plumbench.runner.scoring import describe_error
 
 

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from plumbench.contracts import Metric, TaskSpec
-from plumbench.discovery import import_once, modules_of
+from plumbench.discovery import modules_of
 from plumbench.errors import ConfigError, PlumbenchError, described, listing, suggest
+from plumbench.user_files import import_once
 from plumbench.waits import waiting
 
 ENTRY_POINT_GROUP = "plumbench.tasks"

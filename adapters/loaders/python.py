@@ -15,8 +15,8 @@ from plumbench.adapters.source_declaration import declaration_in_source, needed_
 from plumbench.adapters.weights import checkpoint_digest
 from plumbench.code_digest import code_digest, file_and_neighbours_digest
 from plumbench.contracts import LoadContext, Model, ModelSpec, Predictor
-from plumbench.discovery import import_file
 from plumbench.errors import ModelError, PlumbenchError, described, suggest
+from plumbench.user_files import import_file
 from plumbench.waits import waiting
 
 PRIORITY = 60

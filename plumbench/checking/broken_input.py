@@ -11,7 +11,7 @@ from plumbench.checking.trial import Trial
 from plumbench.checking.verdicts import UnfinishedError, agree
 from plumbench.contracts import DataRequest, Dataset, DataSource, Record
 from plumbench.errors import PlumbenchError
-from plumbench.runner.matrix import OwnLoader
+from plumbench.runner.run import OwnLoader
 from plumbench.runner.scoring import describe_error
 
 _VALIDATE_HINT = (

@@ -16,8 +16,8 @@ from plumbench.disk import write_atomically
 from plumbench.errors import Excluded, PlumbenchError
 from plumbench.record import RunOutcome
 from plumbench.runner.in_memory import score_outputs
-from plumbench.runner.matrix import Run
 from plumbench.runner.plan import make_plan
+from plumbench.runner.run import Run
 from plumbench.runner.scoring import snapshot
 from plumbench.runner.splits import run_without_model
 from plumbench.statistics.summary import point_scores

@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING
 from unittest import mock
 
 from plumbench.commands import unknown_argument
-from plumbench.config import OPTIONS, RunConfig, argparse_arguments, flag_of
+from plumbench.config import OPTIONS, RunConfig
+from plumbench.options import argparse_arguments, flag_of
 
 if TYPE_CHECKING:
     import pytest

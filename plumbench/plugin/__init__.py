@@ -4,8 +4,9 @@ import os
 
 import pytest
 
-from plumbench.config import OPTIONS, RunConfig, argparse_arguments, flag_of
+from plumbench.config import OPTIONS, RunConfig
 from plumbench.errors import PlumbenchError
+from plumbench.options import argparse_arguments, flag_of
 
 pytest_plugins = ["plumbench.fixtures.pytest_fixtures"]
 

@@ -12,7 +12,7 @@ from plumbench.plugin.timing import wants_timing, without_unwanted
 from plumbench.record import RunRecord
 from plumbench.reports.wording import printable
 from plumbench.runner.in_memory import expected_values
-from plumbench.runner.matrix import Run
+from plumbench.runner.run import Run
 
 _SELECTED = "plumbench\\selected"
 

@@ -14,7 +14,8 @@ from plumbench.plugin.keywords import KeywordFilter
 from plumbench.registry import all_tasks, load_tasks_from
 from plumbench.reports.publish import require_writable
 from plumbench.runner.assemble import blank_record
-from plumbench.runner.matrix import Run, missing_extras_note, plan_runs, select_tasks
+from plumbench.runner.matrix import missing_extras_note, plan_runs, select_tasks
+from plumbench.runner.run import Run
 from plumbench.runner.session import Session, new_session_id
 from plumbench.statistics.gates import check_gate_options, require_baseline_runs
 

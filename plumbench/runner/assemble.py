@@ -14,8 +14,8 @@ from plumbench.record import Counts, Problem, RunRecord, Score
 from plumbench.redaction import redact_options
 from plumbench.runner.collect import UNFINISHED
 from plumbench.runner.ledger import Ledger
-from plumbench.runner.matrix import Run
 from plumbench.runner.plan import Plan
+from plumbench.runner.run import Run
 from plumbench.runner.store import entries_in
 from plumbench.table import SampleTable
 

@@ -12,7 +12,7 @@ from plumbench.code_digest import code_digest, package_digest
 from plumbench.contracts import Sample, Source
 from plumbench.errors import DataError
 from plumbench.registry import all_tasks
-from plumbench.runner.matrix import Run
+from plumbench.runner.run import Run
 
 
 class Digests(NamedTuple):

@@ -4,73 +4,23 @@ import fnmatch
 import functools
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from plumbench.adapters.catalog import recognise_model
 from plumbench.adapters.loaders.python import ObjectModel
 from plumbench.config import SETTINGS_FILE, RunConfig
-from plumbench.contracts import DataRequest, Dataset, DataSource, DataSpec, Model, ModelSpec, Scorer, TaskSpec
-from plumbench.disk import safe_name
+from plumbench.contracts import DataSource, DataSpec, Model, ModelSpec, Scorer, TaskSpec
 from plumbench.errors import ConfigError, MissingExtraError, PlumbenchError, listing, suggest
 from plumbench.fixtures.catalog import recognise_data, unrecognised
 from plumbench.redaction import redact
 from plumbench.registry import all_tasks, unknown_task
 from plumbench.runner.model_specs import model_spec, settle_declaration
+from plumbench.runner.run import OwnLoader, Run
 
 Served = Sequence[tuple[TaskSpec, DataSource]]
 _BUILT_IN = "built-in"
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    """One task, on one split, with one model."""
-
-    scorer: Scorer
-    source: DataSource
-    model: Model
-    config: RunConfig
-    given: Any = None
-    """The `--model` value that asks for this model."""
-
-    @property
-    def task(self) -> TaskSpec:
-        return self.scorer.task
-
-    @functools.cached_property
-    def id(self) -> str:
-        return "-".join((self.task.name, self.source.spec.name, self.source.split, self.model.spec.name))
-
-    @functools.cached_property
-    def slug(self) -> str:
-        """The name of its folder."""
-        parts = (self.task.name, self.source.spec.name, self.source.split, self.model.spec.name)
-        # The dashes of an id could come from the names, and then two runs could share it.
-        return safe_name(self.id + "".join(f" {len(part)}" for part in parts) * any("-" in part for part in parts))
-
-    @functools.cached_property
-    def protocol(self) -> str:
-        """Such as "standard/1", or "standard/1+alignment=median" where options change the scores."""
-        settings = self.scorer.settings
-        changed = (
-            f"+{option.name}={option.label(settings.options[option.name])}"
-            for option in self.task.options
-            if option.changes_scores and settings.options[option.name] != option.default
-        )
-        return f"{settings.protocol.name}/{settings.protocol.version}{''.join(changed)}"
-
-
-class OwnLoader(DataSource):
-    """Data that the task's own `load` reads. Its records are samples already."""
-
-    def __init__(self, spec: DataSpec, load: Callable[[Path], Any]) -> None:
-        super().__init__(spec)
-        self._load = load
-
-    def open(self, request: DataRequest) -> Dataset:
-        return Dataset(self._load(self.spec.path))
 
 
 def select_tasks(config: RunConfig) -> list[TaskSpec]:

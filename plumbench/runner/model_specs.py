@@ -9,10 +9,11 @@ from typing import Any
 import msgspec
 
 from plumbench.adapters.loaders.python import name_of
-from plumbench.config import RunConfig, named_values
+from plumbench.config import RunConfig
 from plumbench.contracts import Model, ModelSpec, TaskSpec
 from plumbench.contracts.models import DECLARED_FIELDS
 from plumbench.errors import ConfigError, suggest
+from plumbench.options import named_values
 from plumbench.redaction import redact, redact_options
 from plumbench.registry import all_tasks
 

@@ -12,7 +12,7 @@ from plumbench.contracts import Sample, cell_of
 from plumbench.errors import ConfigError
 from plumbench.redaction import redact_options
 from plumbench.runner.identity import describe, digest_of
-from plumbench.runner.matrix import Run
+from plumbench.runner.run import Run
 
 PART_FACT = "part"
 

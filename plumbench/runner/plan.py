@@ -11,8 +11,8 @@ from plumbench.contracts import DataRequest, Dataset, ProgressCallback, Sample, 
 from plumbench.errors import DataError, listing
 from plumbench.runner.identity import Digests, describe, digest_of, sample_digests
 from plumbench.runner.limit import spread
-from plumbench.runner.matrix import OwnLoader, Run
 from plumbench.runner.parts import positions_of_part
+from plumbench.runner.run import OwnLoader, Run
 from plumbench.waits import waiting
 
 LARGEST_SHARD = 64

@@ -19,10 +19,10 @@ from plumbench.errors import ConfigError, ModelError
 from plumbench.memory import keep_freed_memory
 from plumbench.runner.cost import model_cost
 from plumbench.runner.ledger import Ledger
-from plumbench.runner.matrix import Run
 from plumbench.runner.model_slot import ModelSlot
 from plumbench.runner.pipeline import Pipeline
 from plumbench.runner.ray_parcels import Files, Parcel, read_files, unpacked_parcel, write_files
+from plumbench.runner.run import Run
 
 _REPORT_EVERY_S = 5.0
 

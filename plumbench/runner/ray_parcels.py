@@ -18,8 +18,8 @@ from plumbench.contracts import DataRequest, Dataset, DataSource, Sample, Source
 from plumbench.disk import write_atomically
 from plumbench.errors import ConfigError, DataError, import_extra
 from plumbench.runner.ledger import Ledger
-from plumbench.runner.matrix import Run
 from plumbench.runner.plan import Group, Plan, Shard, Step
+from plumbench.runner.run import Run
 from plumbench.runner.store import entries_in
 
 Files = dict[str, bytes]

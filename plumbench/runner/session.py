@@ -25,12 +25,12 @@ from plumbench.runner.cost import model_cost
 from plumbench.runner.crashes import CrashLog
 from plumbench.runner.identity import digest_of, run_key
 from plumbench.runner.ledger import Ledger
-from plumbench.runner.matrix import Run
 from plumbench.runner.model_slot import ModelSlot
 from plumbench.runner.pictures import draw_pictures
 from plumbench.runner.pipeline import Pipeline
 from plumbench.runner.plan import make_plan
 from plumbench.runner.ray_cluster import Cluster
+from plumbench.runner.run import Run
 from plumbench.runner.scoring import describe_error
 from plumbench.runner.store import DamagedEntryError, acquire, read_entry, write_entry
 from plumbench.runner.unstored import UnstoredLedger

@@ -9,8 +9,9 @@ from plumbench.contracts import TaskSpec
 from plumbench.contracts.progress import no_progress
 from plumbench.fixtures.download import Split
 from plumbench.registry import get_task_spec, load_tasks_from
-from plumbench.runner.matrix import Run, plan_runs
+from plumbench.runner.matrix import plan_runs
 from plumbench.runner.plan import make_plan
+from plumbench.runner.run import Run
 
 
 def _no_model(*_inputs: Any) -> None:

@@ -11,11 +11,11 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from plumbench.code_digest import file_and_neighbours_digest
-from plumbench.discovery import import_file
 from plumbench.errors import ConfigError, suggest
 from plumbench.tasks.medical import hooks
 from plumbench.tasks.yaml_tasks.fields import FIELD_KEYS, Field
 from plumbench.tasks.yaml_tasks.files import Function
+from plumbench.user_files import import_file
 
 _MEDVISION_MODULES = ("lmms_eval.tasks.medvision", "medvision_ds", "medvision_bm")
 _KINDS = {
