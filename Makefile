@@ -4,7 +4,7 @@ BIN ?= $(abspath $(VENV))/bin
 PYTEST_ARGS ?= -n 2
 PEERS = $(if $(shell command -v nvidia-smi),peers-gpu,peers)
 
-.PHONY: demo test dev lint types benchmarks
+.PHONY: demo test dev lint types benchmarks timings
 
 demo: $(VENV)/.base  ## Score the built-in baselines on the demo data
 	$(BIN)/plumbench bench
@@ -42,5 +42,10 @@ types:
 benchmarks: $(VENV)/.dev  ## NAMES="depth store" runs some; PLUMBENCH_REAL_DATA must be set
 	$(BIN)/tox -e $(PEERS)
 	PLUMBENCH_PEER_PYTHON=$(abspath .tox/$(PEERS)/bin/python) $(BIN)/python -m benchmarks $(NAMES)
+
+timings: $(VENV)/.dev  ## Every task beside its floor, in about 20 minutes
+	mkdir -p build
+	$(BIN)/python -m benchmarks tasks > build/timings.md
+	mv build/timings.md docs/timings.md
 
 include docker/docker.mk

@@ -1,4 +1,4 @@
-"""Run the benchmarks, or those named, and print one Markdown table."""
+"""Run the benchmarks, or those named, and print a Markdown table for each."""
 
 import importlib
 import os
@@ -6,10 +6,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+HEADER = ("Work", "Reference", "plumbench", "Result", "Target")
+
 names = sys.argv[1:] or sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*.py"))
-print("| Work | Reference | plumbench | Result | Target |\n|---|---|---|---|---|")
 for name in names:
+    module = importlib.import_module(f"benchmarks.bench_{name}")
+    header = getattr(module, "HEADER", HEADER)
+    print(f"{getattr(module, 'INTRODUCTION', '')}\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["PLUMBENCH_CACHE"] = str(Path(scratch, "cache"))
-        for result in importlib.import_module(f"benchmarks.bench_{name}").measure(Path(scratch)):
-            print(f"| {' | '.join(result)} |", flush=True)
+        for row in module.measure(Path(scratch)):
+            print(f"| {' | '.join(row)} |", flush=True)

@@ -10,8 +10,17 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import workloads
-from benchmarks.harness import Result, best_seconds, timed_process
+from benchmarks.harness import best_seconds, timed_process
 
+INTRODUCTION = """<!-- Made by `make timings`. -->
+# Every task beside its floor
+
+Seconds for a whole run with a trivial model, start-up and reports included. Three figures are the command, pytest and
+Python; one is the command. The ratio is the slowest over the floor, which is decoding each file once on all cores,
+plus the model.
+[Performance](performance.md#every-task) has the machine, the targets, and why some rows miss them.
+"""
+HEADER = ("Task", "Large input", "Floor", "plumbench", "Ratio", "Ten samples")
 SMALL = 10
 SUITE = Path(__file__).parents[1] / "bench_tests"
 IN_PYTHON = """
@@ -65,13 +74,8 @@ def measure(scratch):
             workload, SMALL, scratch, [0] if workload.variant else [0, *ways]
         )  # the first compiles
         large, floor = timings(workload, count, scratch, ways)
-        yield Result(
-            f"`{workload.task}`, {count:,} {workload.unit}: {workload.inputs}",
-            f"floor {floor:.1f} s",
-            f"{_listed(large)} s" + (f" (ten: {_listed(small)} s)" if small else ""),
-            f"{max(large) / floor:.2f}x as long",
-            "2x (ten: 2 s)" if small else "2x",
-        )
+        inputs = f"{count:,} {workload.unit}: {workload.inputs}"
+        yield f"`{workload.task}`", inputs, f"{floor:.1f}", _listed(large), f"{max(large) / floor:.1f}x", _listed(small)
 
 
 def _listed(seconds):
