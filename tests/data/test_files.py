@@ -115,6 +115,14 @@ def saved(mode="RGB", **options):
     return lambda path: Image.fromarray(RGB).convert(mode).save(path, **options)
 
 
+def four_bit_tiff(path):
+    """Each byte is declared to be two pixels, since older imagecodecs cannot pack them."""
+    tifffile.imwrite(path, RGB[..., 0])
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        tiff.pages[0].tags["BitsPerSample"].overwrite(4)
+        tiff.pages[0].tags["ImageWidth"].overwrite(2 * RGB.shape[1])
+
+
 PICTURE_WRITERS = {
     "a.jpg": saved(),
     "progressive.jpg": saved(progressive=True),
@@ -126,7 +134,7 @@ PICTURE_WRITERS = {
     "palette.tif": saved("P"),
     "planes.tif": lambda path: tifffile.imwrite(path, RGB.transpose(2, 0, 1), photometric="rgb", planarconfig=2),
     "negative.tif": lambda path: tifffile.imwrite(path, RGB[..., 0], photometric="miniswhite"),
-    "4 bits.tif": lambda path: tifffile.imwrite(path, RGB[..., 0] >> 4, bitspersample=4),
+    "4 bits.tif": four_bit_tiff,
     "big-endian.tif": lambda path: tifffile.imwrite(path, RGB.astype(np.uint16) * 257, byteorder=">"),
 }
 

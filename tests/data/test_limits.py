@@ -11,6 +11,7 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
+import PIL
 import pytest
 import tifffile
 from harness import python, write
@@ -99,7 +100,8 @@ def bombs():
         "picture-large.png": (png(9000), PIXELS),
         "picture-huge.png": (png(2**31 - 1), PIXELS),
         "picture-huge.jpg": (jpeg(65_000), PIXELS),
-        "picture-huge.webp": (webp(16_000), PIXELS),
+        # Older Pillows reserve the canvas as they read the header, and the cap refuses that.
+        "picture-huge.webp": (webp(16_000), PIXELS if int(PIL.__version__.split(".")[0]) >= 13 else "decoder"),
         "picture-huge.tif": (tiff("ImageWidth", "ImageLength"), PIXELS),
         "picture-tiles.tif": (tiff("TileWidth", "TileLength"), PIXELS),
         "depth-huge.tif": (tiff("ImageWidth", "ImageLength"), PIXELS),
