@@ -2,10 +2,10 @@
 
 import math
 import sys
-from pathlib import Path
 
 import numpy as np
 
+from benchmarks.bench_tasks import interfaces
 from benchmarks.depth_data import frame_manifest, originals, scores
 from benchmarks.harness import Result, best_seconds, peer, plumbench, timed_process
 from plumbench import DepthFile
@@ -14,10 +14,6 @@ from plumbench.metrics.depth import DepthRange
 from plumbench.metrics.depth_geometry import fscore
 
 MODEL = "--model=model.py:predict"
-IN_PYTHON = """
-from plumbench import RunConfig, get_task_spec
-get_task_spec("monocular_depth").run(RunConfig(model="model.py:predict", data={data!r}))
-"""
 
 
 def measure(scratch):
@@ -45,17 +41,18 @@ def _start_up(scratch, small):
 
 def _image(scratch):
     data = frame_manifest(scratch, 1800, 100)
+    commands = interfaces("monocular_depth", {"model": "model.py:predict", "data": str(data)})
+
+    def round_of_ours():
+        return [timed_process(sys.executable, *arguments, cwd=scratch).seconds for arguments in commands]
+
+    before = round_of_ours()  # on both sides of the peer, as a shared machine's speed drifts
     theirs, their_scores = peer("rpx_depth.py", "image", data, cwd=scratch)
-    suite = Path(__file__).parents[1] / "bench_tests"
-    for interface, arguments in (
-        ("the command", ["-m", "plumbench", "bench", "monocular_depth", MODEL, f"--data={data}"]),
-        ("pytest", ["-m", "pytest", suite, "-k", "monocular_depth", MODEL, f"--data={data}"]),
-        ("Python", ["-c", IN_PYTHON.format(data=str(data))]),
-    ):
-        ours = sorted(timed_process(sys.executable, *arguments, cwd=scratch) for _ in range(3))[1]  # the median
-        assert math.isclose(scores(scratch)["absrel"], their_scores["absrel"], rel_tol=1e-5)
-        work, ratio = f"Image depth, 1,800 frames, through {interface}", theirs.seconds / ours.seconds
-        yield Result(work, f"rpx-benchmark {theirs.seconds:.1f} s", f"{ours.seconds:.1f} s", f"{ratio:.1f}x", "7x")
+    medians = np.median([before, round_of_ours(), round_of_ours()], axis=0)
+    assert math.isclose(scores(scratch)["absrel"], their_scores["absrel"], rel_tol=1e-5)
+    for interface, seconds in zip(("the command", "pytest", "Python"), medians, strict=True):
+        work, ratio = f"Image depth, 1,800 frames, through {interface}", theirs.seconds / seconds
+        yield Result(work, f"rpx-benchmark {theirs.seconds:.1f} s", f"{seconds:.1f} s", f"{ratio:.1f}x", "7x")
 
 
 def _fscore(scratch):

@@ -3,12 +3,13 @@
 import json
 import math
 import time
+from pathlib import Path
 
+import imagecodecs
 import numpy as np
 
-from benchmarks.bench_pose import decode_all
 from benchmarks.coco_sets import DETECTIONS, write_coco_set
-from benchmarks.harness import Result, best_seconds, peer, plumbench, real_data
+from benchmarks.harness import Result, best_seconds, on_all_cores, peer, plumbench, real_data
 from plumbench import RunConfig, get_task_spec
 from plumbench.metrics.average_precision import FIGURES
 
@@ -85,7 +86,8 @@ def segmentation(scratch):
     speed_up = f"{theirs.seconds / seconds:.1f}x faster"
     yield Result(work, f"rpx-benchmark {theirs.seconds:.1f} s", f"{seconds:.1f} s", speed_up, "5x, or the next row")
     frames = _frames(SCENES)
-    decoding_s = best_seconds(lambda: decode_all(row[key] for row in frames for key in ("rgb", "mask")), repeats=1)
+    files = [Path(row[key]) for row in frames for key in ("rgb", "mask")]
+    decoding_s = best_seconds(lambda: on_all_cores(lambda file: imagecodecs.png_decode(file.read_bytes()), files), 1)
     work, seconds, _ = _segment(scratch, frames)
     overhead = f"{seconds / decoding_s:.2f}x as long"
     yield Result(work, f"decoding alone {decoding_s:.1f} s", f"{seconds:.1f} s", overhead, "within 1.5x")

@@ -46,13 +46,10 @@ def photographs(count, classes, detections):
 
 def matches(truth, found):
     (true_boxes, true_labels), (boxes, labels, scores) = truth, found
-    pairing = average_precision.Pairing(
-        box_iou(boxes, true_boxes),
-        scores,
-        list(map(str, labels.tolist())),
-        box_areas(boxes),
-        list(map(str, true_labels.tolist())),
-        box_areas(true_boxes),
-        np.zeros(len(true_boxes), bool),
-    )
-    return average_precision.match(pairing)[0]
+    true = {
+        "labels": list(map(str, true_labels.tolist())),
+        "areas": box_areas(true_boxes),
+        "crowd": np.zeros(len(true_boxes), bool),
+    }
+    names = list(map(str, labels.tolist()))
+    return average_precision.match(box_iou(boxes, true_boxes), scores, names, box_areas(boxes), true)
