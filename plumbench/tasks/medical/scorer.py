@@ -72,7 +72,7 @@ class MeasurementScorer(LanguageScorer):
         dropped = () if self._published or self._type != BOX else ("MRE", "avgMRE")
         return [
             metric
-            if metric.function or metric is COMPLETE_REPLY_RATE
+            if metric.function or metric.key == COMPLETE_REPLY_RATE.key
             else keys.metric_for(self._type, metric.key, self._published, self._only)
             for metric in self.task.metrics
             if metric.key not in dropped
