@@ -9,8 +9,3 @@ def usable_threads(workers: int = 1) -> int:
     """For each of this many processes."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, min(MAX_THREADS, cores // workers))
-
-
-def has_few_cores() -> bool:
-    """As on a hosted CI runner."""
-    return usable_threads() <= 2

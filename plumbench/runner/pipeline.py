@@ -59,7 +59,7 @@ class Pipeline:
         self._last: tuple[int, Future[Neighbour]] | None = None
         self._unfinished_blocks: list[list[Shard]] = []
         self._done, self._counts_reused = 0, counts_reused
-        self._pool = ThreadPoolExecutor(threads + 1, "plumbench")  # one is usually waiting for the GIL
+        self._pool = ThreadPoolExecutor(threads, "plumbench")
 
     def run(self, shards: Sequence[Shard] | None = None) -> None:
         """Return when each of these shards is finished, by this worker or another."""

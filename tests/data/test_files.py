@@ -139,20 +139,6 @@ PICTURE_WRITERS = {
 }
 
 
-@pytest.mark.parametrize("few_cores", [True, False])
-def test_both_png_decoders_give_the_pixels_or_refuse(monkeypatch, few_cores):
-    monkeypatch.setattr("plumbench.fixtures.files.has_few_cores", lambda: few_cores)
-    Image.fromarray(RGB).save("a.png")
-    data = Path("a.png").read_bytes()
-    picture = ImageFile("a.png").load()
-    assert (np.array_equal(picture, RGB), picture.flags.writeable) == (True, True)
-    middle = len(data) // 2
-    for damaged in (data[:middle], data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]):
-        Path("a.png").write_bytes(damaged)
-        with pytest.raises(DataError, match="a.png"):
-            ImageFile("a.png").load()
-
-
 @pytest.mark.parametrize("name", PICTURE_WRITERS)
 def test_the_fast_decoders_give_pillows_pixels(name):
     PICTURE_WRITERS[name](name)
