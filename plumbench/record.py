@@ -9,6 +9,8 @@ from plumbench.contracts.metric import WORSE_SIGN
 
 SCHEMA_VERSION = 1
 
+Verdict = Literal["pass", "fail", "inconclusive"]
+
 
 class Counts(msgspec.Struct):
     """planned = scored + failed + excluded. `reused` is part of `scored`, and `unfinished` of `failed`."""
@@ -82,7 +84,7 @@ class Gate(msgspec.Struct, kw_only=True):
     """Numbers are in the metric's unit, and None where the gate could not be judged."""
 
     metric: str
-    verdict: Literal["pass", "fail", "inconclusive"]
+    verdict: Verdict
     worse_by: float | None = None
     """Than the baseline or the limit. Below 0 is better, whichever way the metric points."""
     ci: tuple[float, float] | None = None

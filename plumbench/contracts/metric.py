@@ -79,6 +79,8 @@ class Metric:
     """What a perfect prediction scores, for `plumbench check`. Default: 0 if lower is better, else 1."""
     defined_by_truth: bool = False
     """Only the truth, never the model, can leave a sample without a value. A fixed limit then needs no baseline."""
+    graded: bool = False
+    """A sample can score between 0 and 1, so values of only 0 and 1 are not taken for right and wrong answers."""
 
     def __post_init__(self) -> None:
         key = self.key or getattr(self.function, "__name__", "")

@@ -9,7 +9,17 @@ import numpy as np
 
 from plumbench.contracts import Metric
 from plumbench.record import RunRecord, Score, Slice
-from plumbench.statistics.jackknife import Groups, Tag, frame_series, groups_of, half_width, why_no_interval
+from plumbench.statistics.jackknife import (
+    CONFIDENCE,
+    Groups,
+    Tag,
+    covariance,
+    frame_series,
+    groups_of,
+    half_width,
+    why_no_interval,
+)
+from plumbench.statistics.proportions import is_proportion, proportion_interval
 from plumbench.statistics.scores import (
     Rows,
     families,
@@ -20,6 +30,7 @@ from plumbench.statistics.scores import (
     scores_on,
     scores_without,
 )
+from plumbench.statistics.student import critical_t
 from plumbench.table import SampleTable
 
 MOST_TAG_VALUES = 30
@@ -122,6 +133,9 @@ def _intervals(
         half = None if reason else plain(half_width(deletions[index]))
         if value is None or half is None:
             found.append((None, reason))
+        elif is_proportion(family[index], table, rows, value):
+            variance, t = covariance(deletions[index], deletions[index]), critical_t(groups.size - 1, CONFIDENCE)
+            found.append((proportion_interval(value, variance, len(rows), t), reason))
         else:
             lowest, highest = _natural_range(family[index], table, value)
             found.append(((max(value - half, lowest), min(value + half, highest)), reason))

@@ -1,16 +1,22 @@
 """From a difference and a rule to a verdict."""
 
+import bisect
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from plumbench.record import Gate
-from plumbench.statistics.jackknife import CONFIDENCE, MOST_GROUPS, covariance, half_width
+from plumbench.record import Gate, Verdict
+from plumbench.statistics.jackknife import CONFIDENCE, MOST_GROUPS, covariance
 from plumbench.statistics.paired import Difference
+from plumbench.statistics.proportions import is_proportion, proportion_interval
 from plumbench.statistics.rules import Rule
 from plumbench.statistics.student import critical_t
 
 MOST_MORE_SCENES = 10**9
+
+Interval = Callable[[float, float], tuple[float, float]]
+"""That of "worse by", from a critical t and how many times as much data of this kind there is."""
 
 
 def corrected_confidence(comparisons: int) -> float:
@@ -42,21 +48,43 @@ def judge(difference: Difference, rule: Rule, confidence: float = CONFIDENCE, on
     if difference.identical:
         gate.verdict, gate.ci, gate.passing_tolerance = "pass", (0.0, 0.0), 0.0
     elif not difference.no_interval:
-        # A relative tolerance moves with the baseline's score, so it is taken off at each deletion.
-        half = half_width(difference.deletions - share * np.abs(difference.baselines), confidence)
-        plain_half = half_width(difference.deletions, confidence)
-        if worse_by + plain_half <= 0:  # what passes with no tolerance passes with any
-            half = min(half, plain_half)
-        gate.ci = (worse_by - half, worse_by + half)
-        gate.verdict = "pass" if gate.ci[1] <= tolerance else "fail" if gate.ci[0] > tolerance else "inconclusive"
+        t, interval = critical_t(len(difference.deletions) - 1, confidence), _interval(difference, rule, share)
+        gate.ci, plain = interval(t, 1), _interval(difference, rule, 0.0)(t, 1)
+        if plain[1] <= 0 and plain[1] < gate.ci[1]:  # what passes with no tolerance passes with any
+            gate.ci = plain
+        gate.verdict = _verdict(gate.ci, tolerance)
         percent = passing_percent(difference, confidence) if rule.form == "percent" else None
-        relative = None if percent is None or worse_by + plain_half <= 0 else percent / 100 * abs(difference.baseline)
-        gate.passing_tolerance = max(0.0, worse_by + plain_half if relative is None else relative)
+        relative = None if percent is None or plain[1] <= 0 else percent / 100 * abs(difference.baseline)
+        gate.passing_tolerance = max(0.0, plain[1] if relative is None else relative)
         if gate.verdict == "inconclusive" and gate.sampling.unit == "scene":
-            gate.more_scenes = _more_scenes(gate.sampling.count, half, abs(worse_by - tolerance), confidence)
+            gate.more_scenes = _more_scenes(gate.sampling.count, interval, tolerance, confidence)
     let_through = on_inconclusive == "pass" or (on_inconclusive == "estimate" and worse_by <= tolerance)
     gate.accepted = gate.verdict == "pass" or (gate.verdict == "inconclusive" and let_through)
     return gate
+
+
+def _verdict(ci: tuple[float, float], tolerance: float) -> Verdict:
+    return "pass" if ci[1] <= tolerance else "fail" if ci[0] > tolerance else "inconclusive"
+
+
+def _interval(difference: Difference, rule: Rule, relative_tolerance: float) -> Interval:
+    # A relative tolerance moves with the baseline's score, so it is taken off at each deletion.
+    net = difference.deletions - relative_tolerance * np.abs(difference.baselines)
+    variance, worse_by, value = covariance(net, net), difference.worse_by, difference.value
+
+    def around_the_estimate(t: float, times: float) -> tuple[float, float]:
+        half = t * math.sqrt(variance / times)
+        return worse_by - half, worse_by + half
+
+    def of_proportion(t: float, times: float) -> tuple[float, float]:
+        ends = proportion_interval(value, variance / times, len(difference.rows) * times, t)
+        low, high = sorted(difference.metric.worse_sign * (end - rule.amount) for end in ends)
+        return low, high
+
+    # No data could show that a share is 1 for certain, so a limit of 1 is one on these samples alone.
+    met_by_every_sample = value == rule.amount and value in (0, 1)
+    counted = rule.is_limit and is_proportion(difference.metric, difference.now, difference.rows, value)
+    return of_proportion if counted and not met_by_every_sample else around_the_estimate
 
 
 def passing_percent(difference: Difference, confidence: float) -> float | None:
@@ -70,16 +98,12 @@ def passing_percent(difference: Difference, confidence: float) -> float | None:
     return 100 * (b + math.sqrt(max(0.0, b * b - a * c))) / a if a > 0 else None
 
 
-def _more_scenes(scenes: int, half: float, margin: float, confidence: float) -> int | None:
-    """Until the interval is narrower than the margin, if new scenes are like these."""
+def _more_scenes(scenes: int, interval: Interval, tolerance: float, confidence: float) -> int | None:
+    """Until there is a verdict, if new scenes are like these."""
 
-    def t(count: int) -> float:
-        return critical_t(min(count, MOST_GROUPS) - 1, confidence)
+    def settles(more: int) -> bool:
+        t = critical_t(min(scenes + more, MOST_GROUPS) - 1, confidence)
+        return _verdict(interval(t, 1 + more / scenes), tolerance) != "inconclusive"
 
-    spread = half / t(scenes) * math.sqrt(scenes)
-    if not t(MOST_GROUPS) * spread < margin * math.sqrt(MOST_MORE_SCENES):
-        return None
-    needed = max(scenes + 1, math.ceil((t(MOST_GROUPS) * spread / margin) ** 2))
-    while t(needed) * spread > margin * math.sqrt(needed):
-        needed += 1
-    return needed - scenes
+    more = bisect.bisect_left(range(MOST_MORE_SCENES), True, lo=1, key=settles)
+    return more if more < MOST_MORE_SCENES else None

@@ -8,6 +8,7 @@ from scipy.signal import lfilter
 
 from plumbench import Metric, Pool
 from plumbench.statistics.jackknife import effective_frames
+from plumbench.statistics.proportions import proportion_interval
 from plumbench.statistics.student import critical_t
 
 
@@ -24,6 +25,24 @@ def test_unequal_scenes_by_hand():
     assert score.ci95 == pytest.approx((0, 2.5 + half))  # no sample's loss is negative, so neither is the interval
     signed = scores([-1, -1, 1, 3], scenes="aabc").record.metrics["loss"]
     assert signed.ci95 == pytest.approx((0.5 - half, 0.5 + half))
+
+
+@given(st.integers(1, 500), st.floats(0, 1))
+def test_a_proportion_of_independent_samples_has_scipys_interval(samples, share):
+    right = round(share * samples)
+    expected = stats.binomtest(right, samples).proportion_ci(method="wilsoncc")
+    assert proportion_interval(right / samples, 0, samples, stats.norm.ppf(0.975)) == pytest.approx(tuple(expected))
+
+
+def test_ten_right_of_ten_by_hand():
+    # With p = 0.95 and t = 2.262: (19 + t^2 - t sqrt(t^2 + 1.9)) / (2 (10 + t^2)).
+    assert scores([1] * 10, ACCURACY).record.metrics["accuracy"].ci95 == pytest.approx((0.5995, 1), abs=1e-4)
+
+
+def test_answers_that_repeat_within_a_scene_earn_no_narrower_interval():
+    right = [1] * 17 + [0] * 3
+    once, often = (scores(np.repeat(right, n), ACCURACY, np.repeat(range(20), n)) for n in (1, 50))
+    assert often.record.metrics["accuracy"].ci95 == pytest.approx(once.record.metrics["accuracy"].ci95)
 
 
 def test_a_shares_interval_stays_within_0_and_1():

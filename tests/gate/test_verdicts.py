@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from plumbench import get_task_spec
+
 BEFORE = np.linspace(1, 2, 10)
 NOISE = np.array([1, -1, 2, -2, 0, 1, -1, 3, -3, 0]) / 100
 NAN = np.nan
@@ -50,6 +52,45 @@ def test_a_relative_tolerance_of_a_negative_score_is_positive():
 
 def test_a_score_exactly_on_its_limit_passes():
     assert gate(scores([1, 1, 1], ACCURACY), tolerance="accuracy>=1").verdict == "pass"
+
+
+def test_three_right_of_three_do_not_show_99_percent():
+    found = gate(scores([1, 1, 1], ACCURACY), tolerance="accuracy>=0.99")
+    assert (found.verdict, found.accepted) == ("inconclusive", False)
+    enough = 3 + found.more_scenes
+    verdicts = [gate(scores([1] * n, ACCURACY), tolerance="accuracy>=0.99").verdict for n in (enough - 1, enough)]
+    assert verdicts == ["inconclusive", "pass"]
+    assert gate(scores([1, 1, 1], ACCURACY), tolerance=re.search("--tolerance='(.*)'", found.message)[1]).accepted
+
+
+@pytest.mark.parametrize("samples", [3, 10, 30, 100])
+@pytest.mark.parametrize("limit", [0.5, 0.89, 0.97])
+def test_a_model_exactly_at_a_limit_on_its_accuracy_seldom_passes_or_fails(samples, limit):
+    verdicts = np.array(
+        [
+            gate(scores(np.arange(samples) < right, ACCURACY), tolerance=f"accuracy>={limit}").verdict
+            for right in range(samples + 1)
+        ]
+    )
+    chances = stats.binom.pmf(np.arange(samples + 1), samples, limit)
+    assert max(chances[verdicts == "pass"].sum(), chances[verdicts == "fail"].sum()) < 0.05
+
+
+def test_no_error_in_a_few_samples_does_not_show_a_low_error_rate():
+    errors = dataclasses.replace(ACCURACY, key="errors", better="lower")
+    assert gate(scores([0] * 20, errors), tolerance="errors<=0.01").verdict == "inconclusive"
+    assert gate(scores([0] * 20, errors), tolerance="errors<=0.25").verdict == "pass"
+    assert gate(scores([[2, 2]] * 3, RATIO), tolerance="ratio>=0.99").verdict == "inconclusive"
+
+
+def test_one_wrong_answer_fails_a_limit_of_1():
+    assert gate(scores([1] * 99 + [0], ACCURACY), tolerance="accuracy>=1").verdict == "fail"
+
+
+def test_a_perfect_graded_score_passes_what_a_nearly_perfect_one_does():
+    delta3 = get_task_spec("monocular_depth").metric("delta3")
+    for values in ([1, 1, 1], [1, 1, 0.9999]):
+        assert gate(scores(values, delta3), tolerance="delta3>=0.99").verdict == "pass"
 
 
 def test_what_passes_with_no_tolerance_passes_with_any():

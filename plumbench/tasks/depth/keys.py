@@ -1,26 +1,25 @@
 """The depth tasks' metrics. p is the prediction and g the truth."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from plumbench.contracts import Metric, Option
 from plumbench.metrics.depth import BINNED_KEYS, RANGE_BINS, RANGE_EDGES_M
 
 
 def lower(key: str, unit: str, description: str) -> Metric:
-    return Metric(key=key, unit=unit, better="lower", defined_by_truth=True, description=description)
+    return Metric(key=key, unit=unit, better="lower", defined_by_truth=True, graded=True, description=description)
 
 
 def higher(key: str, unit: str, description: str) -> Metric:
-    return Metric(key=key, unit=unit, better="higher", defined_by_truth=True, description=description)
+    return Metric(key=key, unit=unit, better="higher", defined_by_truth=True, graded=True, description=description)
 
 
 def by_range(metrics: Iterable[Metric]) -> list[Metric]:
     return [
-        Metric(
+        replace(
+            metric,
             key=f"{metric.key}_{name}",
-            unit=metric.unit,
-            better=metric.better,
-            defined_by_truth=metric.defined_by_truth,
             description=f"{metric.key} on truth from {RANGE_EDGES_M[index]:g} to {RANGE_EDGES_M[index + 1]:g} m",
         )
         for metric in metrics
