@@ -5,11 +5,10 @@ import math
 import time
 from pathlib import Path
 
-import imagecodecs
 import numpy as np
 
 from benchmarks.coco_sets import DETECTIONS, write_coco_set
-from benchmarks.harness import Result, best_seconds, on_all_cores, peer, plumbench, real_data
+from benchmarks.harness import Result, best_seconds, on_all_cores, peer, plumbench, png_pixels, real_data
 from plumbench import RunConfig, get_task_spec
 from plumbench.metrics.average_precision import FIGURES
 
@@ -87,7 +86,7 @@ def segmentation(scratch):
     yield Result(work, f"rpx-benchmark {theirs.seconds:.1f} s", f"{seconds:.1f} s", speed_up, "5x, or the next row")
     frames = _frames(SCENES)
     files = [Path(row[key]) for row in frames for key in ("rgb", "mask")]
-    decoding_s = best_seconds(lambda: on_all_cores(lambda file: imagecodecs.png_decode(file.read_bytes()), files), 1)
+    decoding_s = best_seconds(lambda: on_all_cores(lambda file: png_pixels(file.read_bytes()), files), 1)
     work, seconds, _ = _segment(scratch, frames)
     overhead = f"{seconds / decoding_s:.2f}x as long"
     yield Result(work, f"decoding alone {decoding_s:.1f} s", f"{seconds:.1f} s", overhead, "within 1.5x")

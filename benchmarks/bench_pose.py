@@ -6,7 +6,7 @@ import math
 import imagecodecs
 import numpy as np
 
-from benchmarks.harness import Result, best_seconds, on_all_cores, peer, plumbench, real_data
+from benchmarks.harness import Result, best_seconds, on_all_cores, peer, plumbench, png_pixels, real_data
 
 SCENES, FRAMES, GAP = 5, 250, 5
 _DISTINCT_PICTURES = 100  # far more than plumbench remembers, so that it gains only from a frame's two pairs
@@ -15,7 +15,7 @@ MODEL = "import numpy as np\n\ndef predict(rgb_a, rgb_b):\n    return np.eye(3),
 
 def write_data(folder, scenes):
     """RPX's manifest list, on shifted copies of real 640x480 frames. Returns each frame's file."""
-    real = [imagecodecs.png_decode(path.read_bytes()) for path in sorted((real_data() / "rgbd-tum/rgb").glob("*.png"))]
+    real = [png_pixels(path.read_bytes()) for path in sorted((real_data() / "rgbd-tum/rgb").glob("*.png"))]
     pictures = [f"{frame % _DISTINCT_PICTURES}.png" for frame in range(FRAMES)]
     for number in range(_DISTINCT_PICTURES):
         shifted = np.roll(real[number % len(real)], number, axis=1)
@@ -46,9 +46,7 @@ def write_data(folder, scenes):
 
 def measure(scratch):
     files = write_data(scratch, SCENES)
-    decoding_s = best_seconds(
-        lambda: on_all_cores(lambda file: imagecodecs.png_decode(file.read_bytes()), files), repeats=1
-    )
+    decoding_s = best_seconds(lambda: on_all_cores(lambda file: png_pixels(file.read_bytes()), files), repeats=1)
     theirs, their_scores = peer("rpx_pose.py", scratch / "pairs.json", cwd=scratch)
     ours = plumbench("bench", "relative_camera_pose", "--data=pairs.json", "--model=model.py:predict", cwd=scratch)
     (run,) = json.loads((scratch / "plumbench-results/report.json").read_text())["runs"]

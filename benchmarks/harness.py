@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 import subprocess
 import sys
 import tempfile
@@ -9,6 +10,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
+
+from plumbench.fixtures.png import decode_png
 
 PEER_SCRIPTS = Path(__file__).parent / "peers"
 
@@ -67,6 +70,11 @@ def best_seconds(function, repeats=3):
         function()
         timings.append(time.perf_counter() - start)
     return min(timings)
+
+
+def png_pixels(data):
+    """For a floor, which must decode no slower than plumbench does."""
+    return decode_png(data, *struct.unpack_from(">II", data, 16))
 
 
 def on_all_cores(function, items):

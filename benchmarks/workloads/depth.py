@@ -12,7 +12,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from benchmarks.depth_data import MODEL, TIERS, originals
-from benchmarks.harness import on_all_cores
+from benchmarks.harness import on_all_cores, png_pixels
 from benchmarks.workloads import Job, Workload
 
 HALF_SIZE_INVERSE = """
@@ -22,7 +22,7 @@ def predict(rgb):
     return np.float32(200) / (rgb[::2, ::2, 1] + np.float32(90))
 """
 DECODERS = {
-    ".png": imagecodecs.png_decode,
+    ".png": png_pixels,
     ".jpg": imagecodecs.jpeg8_decode,
     ".webp": imagecodecs.webp_decode,
 }
@@ -57,7 +57,7 @@ def frames(folder, count, size=(640, 480), suffix=".png", per_cell=100, model=MO
     predict = runpy.run_path(folder / "model.py")["predict"]
 
     def decode_and_predict(sample):
-        imagecodecs.png_decode((folder / sample["depth"]).read_bytes())
+        png_pixels((folder / sample["depth"]).read_bytes())
         predict(DECODERS[suffix]((folder / sample["rgb"]).read_bytes()))
 
     options = {"data": "frames.json", "model": "model.py:predict", **options}

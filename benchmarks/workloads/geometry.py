@@ -11,7 +11,7 @@ import imagecodecs
 import numpy as np
 from PIL import Image
 
-from benchmarks.harness import on_all_cores, real_data
+from benchmarks.harness import on_all_cores, png_pixels, real_data
 from benchmarks.workloads import Job, Workload
 
 GAP, FRAMES_PER_SCENE = 5, 250
@@ -30,7 +30,7 @@ def dense(rgb_a, rgb_b):
     return points, points + 1
 """
 _CODECS = {
-    "png": (functools.partial(imagecodecs.png_encode, level=3), imagecodecs.png_decode),
+    "png": (functools.partial(imagecodecs.png_encode, level=3), png_pixels),
     "jpg": (functools.partial(imagecodecs.jpeg8_encode, level=92), imagecodecs.jpeg8_decode),
     "webp": (functools.partial(imagecodecs.webp_encode, lossless=True, method=1), imagecodecs.webp_decode),
 }
@@ -95,7 +95,7 @@ def _prepare(model, capture, frames_of, options, folder, count):
         rgb = _CODECS[capture.suffix][1]((folder / entry["rgb"]).read_bytes())
         np.load(folder / entry["pose"])
         if model != "pose":
-            imagecodecs.png_decode((folder / entry["depth"]).read_bytes())
+            png_pixels((folder / entry["depth"]).read_bytes())
         return index < count and predict(rgb, rgb)
 
     yield Job(

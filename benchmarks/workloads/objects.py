@@ -13,7 +13,7 @@ import imagecodecs
 import msgspec
 import numpy as np
 
-from benchmarks.harness import on_all_cores, real_data
+from benchmarks.harness import on_all_cores, png_pixels, real_data
 from benchmarks.workloads import Job, Workload
 
 MODELS = """import functools
@@ -70,7 +70,7 @@ def _decode(path):
         return msgspec.json.decode(data)
     if path.suffix == ".txt":
         return [float(cell) for cell in data.replace(b",", b" ").split()]
-    return imagecodecs.png_decode(data) if path.suffix == ".png" else imagecodecs.jpeg8_decode(data)
+    return png_pixels(data) if path.suffix == ".png" else imagecodecs.jpeg8_decode(data)
 
 
 def _job(folder, data, model):
@@ -144,7 +144,7 @@ def yolo(folder, count, model, objects, size=None):
 @contextlib.contextmanager
 def masks(folder, count, model, classes=False, cells=0):
     """Real 640x480 views and their masks or, with `cells`, a grid of that many objects a side."""
-    images = [imagecodecs.png_decode(data) for data in _shelf("segm/*.png")]
+    images = [png_pixels(data) for data in _shelf("segm/*.png")]
     if classes:
         images = [np.unique(image, return_inverse=True)[1].reshape(image.shape).astype(np.uint8) for image in images]
     if cells:

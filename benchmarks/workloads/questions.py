@@ -7,12 +7,12 @@ import json
 import imagecodecs
 from PIL import Image
 
-from benchmarks.harness import on_all_cores, real_data
+from benchmarks.harness import on_all_cores, png_pixels, real_data
 from benchmarks.workloads import Job, Workload
 from plumbench.adapters.vqa_baselines import centre_box
 
 FRAMES = 8
-_DECODERS = {"webp": imagecodecs.webp_decode, "jpg": imagecodecs.jpeg8_decode, "png": imagecodecs.png_decode}
+_DECODERS = {"webp": imagecodecs.webp_decode, "jpg": imagecodecs.jpeg8_decode, "png": png_pixels}
 _YAML_TASK = """
 task: own_rows
 doc_to_visual: image
