@@ -42,6 +42,13 @@ def ssim(a: DepthMap, b: DepthMap) -> float:
     return depth_pairs.windowed_ssim(np.ascontiguousarray(a), np.ascontiguousarray(b), span)
 
 
+def surface(depth_m: DepthMap, true_m: DepthMap, valid: DepthRange) -> DepthMap:
+    """Clipped, and 0 where the truth does not count."""
+    from plumbench.metrics.kernels import depth_pairs
+
+    return depth_pairs.surface(flat(depth_m), flat(true_m), valid.limits()).reshape(true_m.shape)
+
+
 def alignment_errors(
     pred_m: Pair, first_from_second: NDArray[np.float64], intrinsics: Intrinsics, first_true_m: DepthMap
 ) -> dict[str, float]:
@@ -52,15 +59,8 @@ def alignment_errors(
     camera = tuple(map(float, intrinsics))
     forward = depth_pairs.reproject(first, np.linalg.inv(first_from_second).astype(np.float64), *camera)
     backward = depth_pairs.reproject(second, np.ascontiguousarray(first_from_second), *camera)
-    anywhere = (np.float32(0), np.float32(np.inf))
-    sums = [
-        depth_pairs.landing_error(forward, flat(second), flat(second), *anywhere),
-        depth_pairs.landing_error(backward, flat(first), flat(first), *anywhere),
-        *(
-            depth_pairs.landing_error(forward, flat(second), flat(first_true_m), *RANGE_EDGES_M[k : k + 2])
-            for k in range(3)
-        ),
-    ]
+    whole, *by_range = depth_pairs.landing_sums(forward, flat(second), flat(first_true_m), RANGE_EDGES_M).tolist()
+    sums = [whole, *depth_pairs.landing_sums(backward, flat(first), flat(first), RANGE_EDGES_M[:1]).tolist(), *by_range]
     keys = [("_forward", 1), ("_backward", 1), *_BINS]
     return {
         f"tae{suffix}": total / count

@@ -114,7 +114,7 @@ class VideoDepthScorer(FrameScorer):
         camera = self.intrinsics(after.sample)
         if camera and all("pose" in context and np.isfinite(context["pose"]).all() for context in contexts):
             motion = np.linalg.solve(contexts[0]["pose"], contexts[1]["pose"])
-            first_true_m = valid.masked(truths[0], truths[0])
+            first_true_m = temporal.surface(truths[0], truths[0], valid._replace(floor_m=0, ceiling_m=np.inf))
             values.update(temporal.alignment_errors(self._surfaces(before, after), motion, camera, first_true_m))
         if "tmc" in self.diagnostic_keys:
             values["tmc"] = temporal.motion_consistency(self._surfaces(before, after), truths)
@@ -128,7 +128,7 @@ class VideoDepthScorer(FrameScorer):
         """The clipped predictions. RPX takes them whole; the other protocols keep to their one mask."""
         valid = self.rules.valid
         first, second = (
-            valid.clip(pred) if self.rules.as_rpx else valid.masked(valid.clip(pred), sample.truth)
+            valid.clip(pred) if self.rules.as_rpx else temporal.surface(pred, sample.truth, valid)
             for pred, sample in (before, after)
         )
         return first, second
