@@ -60,7 +60,8 @@ def _mask(scans, count):
 
 def _floor(folder, scans, counts):
     def read(name):
-        return imagecodecs.gzip_decode((folder / name).read_bytes())
+        data = (folder / name).read_bytes()
+        return imagecodecs.gzip_decode(data, out=np.empty(int.from_bytes(data[-4:], "little"), np.uint8))
 
     def one_case(case):
         voxels = np.frombuffer(read(f"images/{case}.nii.gz"), scans.dtype, offset=_VOXELS_AT)
