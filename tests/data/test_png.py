@@ -45,7 +45,7 @@ def test_every_depth_and_number_of_channels_comes_back(pixels):
 
 @pytest.mark.parametrize("piece", [1, 50, 10**6])
 def test_libpng_is_left_nothing_to_inflate(piece):
-    plain = png._uncompressed(file_of(zlib.compress(ROWS), piece), 1000)
+    plain = bytes(png._uncompressed(file_of(zlib.compress(ROWS), piece), 1000))
     assert ROWS in plain
     assert np.array_equal(Image.open(io.BytesIO(plain)), PIXELS)
 
