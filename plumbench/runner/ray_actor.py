@@ -24,7 +24,7 @@ from plumbench.runner.pipeline import Pipeline
 from plumbench.runner.ray_parcels import Files, Parcel, read_files, unpacked_parcel, write_files
 from plumbench.runner.run import Run
 
-_REPORT_EVERY_S = 5.0
+REPORT_EVERY_S = 5.0
 
 
 class Briefing(NamedTuple):
@@ -78,7 +78,7 @@ class Actor:
 
     def news(self) -> News:
         """What was stored since the last call, so that losing this actor loses seconds of work."""
-        finished = bool(concurrent.futures.wait([self._work], _REPORT_EVERY_S).done)
+        finished = bool(concurrent.futures.wait([self._work], REPORT_EVERY_S).done)
         files = read_files(self._folder, self._parcel.wanted, self._known)
         if not finished:
             files = {name: data for name, data in files.items() if not name.endswith(".preview")}  # still changing

@@ -23,7 +23,7 @@ from plumbench.runner.finishing import finish_block
 from plumbench.runner.jobs import Hands
 from plumbench.runner.ledger import Ledger
 from plumbench.runner.plan import Shard
-from plumbench.runner.ray_actor import Actor, Briefing, News
+from plumbench.runner.ray_actor import REPORT_EVERY_S, Actor, Briefing, News
 from plumbench.runner.ray_local import start_local
 from plumbench.runner.ray_parcels import packed_parcel, packed_run, write_files
 from plumbench.runner.store import Row, write_entry
@@ -80,8 +80,14 @@ class Cluster:
             self._ray.shutdown()
 
     def _dismiss_actors(self) -> None:
-        while self._posts:
-            self._ray.kill(self._posts.pop().actor)
+        """Those still at work first remove their folders, which hold the user's data."""
+        posts, self._posts = self._posts, []
+        try:
+            if clearing := [post.actor.clear.remote() for post in posts if post.shards]:
+                self._ray.wait(clearing, num_returns=len(clearing), timeout=2 * REPORT_EVERY_S)
+        finally:
+            for post in posts:
+                self._ray.kill(post.actor)
 
     def _predict(
         self, ledger: Ledger, baseline_values: Mapping[str, float], crashes: CrashLog

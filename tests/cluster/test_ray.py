@@ -1,8 +1,10 @@
 """A real Ray cluster on the loopback interface, with two actors."""
 
 import os
+import secrets
 import shutil
 import tempfile
+import time
 from collections import Counter
 from pathlib import Path
 from unittest import mock
@@ -106,6 +108,26 @@ def test_a_killed_actors_shard_runs_again_and_the_scores_are_the_serial_runs(clu
     assert not Path("calls").exists()
     in_own_cache(monkeypatch)
     assert rows(outcome) == rows(harness.run("monocular_depth", **DEPTH))
+
+
+def test_an_interrupted_run_leaves_no_data_on_the_nodes(cluster, monkeypatch):
+    ours = secrets.token_hex(8)  # another test's actors may be at work
+    monkeypatch.setattr("plumbench.runner.ray_cluster.secrets", mock.Mock(token_hex=lambda _: ours))
+
+    def folders():
+        return list(Path(tempfile.gettempdir()).glob(f"plumbench-actor-{ours}"))
+
+    def interrupt_once_at_work(progress):
+        for _ in range(50):
+            if folders():
+                raise KeyboardInterrupt
+            time.sleep(0.02)
+
+    harness.rgbd_folder(frames=16)
+    harness.write("m.py", "import time\n\ndef predict(rgb):\n    time.sleep(60)")
+    with pytest.raises(KeyboardInterrupt):
+        harness.run("monocular_depth", **DEPTH, **cluster, ray_actors=1, progress=interrupt_once_at_work)
+    assert not folders()
 
 
 def test_a_shard_that_kills_two_actors_fails_alone_and_is_tried_by_the_next_command(cluster):
