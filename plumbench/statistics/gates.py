@@ -201,9 +201,11 @@ def save_baseline(report: Report, folder: Path, path: Path, items_passed: bool =
     if not (refused or items_passed):
         refused = ["another test failed, or the command was interrupted"]
     if refused or not report.runs:
-        worse = any(run.status == "ok" and not run.passed for run in report.runs)
+        gates = [gate for run in report.runs if run.status == "ok" for gate in run.gates if not gate.accepted]
+        limits = ", ".join(dict.fromkeys(gate.rule for gate in gates if gate.limit is not None))
+        hint = "Only a command that passes is saved." + f" These limits are not met: {limits}." * bool(limits)
         raise ConfigError(
             f'The baseline "{path}" was not saved, and any earlier one is kept:\n{listing(refused or ["nothing ran"])}',
-            "Only a command that passes is saved." + " To accept worse scores, save without --baseline." * worse,
+            hint + " To accept worse scores, save without --baseline." * any(gate.limit is None for gate in gates),
         )
     write_baseline(path, runs_of_report(report, folder / "report.json"), report.environment)

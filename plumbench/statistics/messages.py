@@ -33,7 +33,7 @@ def describe(gate: Gate, difference: Difference, rule: Rule) -> str:
             f"Add {word}s, give independent pictures their own scene tags, "
             "or go by the point estimate with --on-inconclusive=estimate."
         )
-    elif not difference.identical:
+    elif not (difference.identical or difference.asks_perfection):
         allowed = f"{gate.tolerance:.3g}" + f" ({rule.amount:g}%)" * (rule.form == "percent")
         lines.append(
             f"Worse by {change:+.3g}, {100 * gate.confidence:.4g}% interval [{gate.ci[0]:+.3g}, {gate.ci[1]:+.3g}]; "

@@ -10,6 +10,7 @@ from plumbench.contracts import Metric
 from plumbench.record import SampleChange, SceneChange
 from plumbench.statistics.jackknife import MOST_GROUPS, Groups, Tag, frame_series, groups_of, why_no_interval
 from plumbench.statistics.matching import SAVE_AGAIN, NotComparableError, examples
+from plumbench.statistics.proportions import is_proportion
 from plumbench.statistics.scores import Floats, Rows, has_column, is_defined, rows_by_label, scores_on, scores_without
 from plumbench.statistics.stored import StoredRun, rounded
 from plumbench.table import SampleTable
@@ -53,9 +54,18 @@ class Difference:
         if isinstance(self.before, float) or self.worse_by:
             return False
         if self.metric.pool:
-            return not np.nan_to_num(self.deletions).any()
+            few = self.groups.size == 1 < len(self.rows)
+            return not np.nan_to_num(self._without(np.arange(len(self.rows)))[1] if few else self.deletions).any()
         before, now = (table.values[self.metric.key][self.rows] for table in (self.before, self.now))
         return np.array_equal(before, now)
+
+    @property
+    def asks_perfection(self) -> bool:
+        """No data could show that a share is 1 for certain, so a limit of 1 is one on these samples alone."""
+        if not isinstance(self.before, float) or self.before != (self.metric.better == "higher"):
+            return False
+        is_share = self.metric.unit == "share" and 0 <= self.value <= 1
+        return is_share or is_proportion(self.metric, self.now, self.rows, self.value)
 
     def _scores(self, rows: Rows) -> tuple[float, float]:
         before = self.before if isinstance(self.before, float) else scores_on([self.metric], self.before, rows)[0]

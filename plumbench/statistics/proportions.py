@@ -4,6 +4,7 @@ Near 0 and 1 the scenes hardly differ, so a t interval is too narrow: three righ
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -11,21 +12,31 @@ from plumbench.contracts import Metric
 from plumbench.statistics.scores import Rows
 from plumbench.table import SampleTable
 
-_UNITS = ("share", "value")  # the second is that of a YAML task's own scores
+_OWN_UNIT = "value"  # of a YAML task's own scores, which may be anything
 
 
 def is_proportion(metric: Metric, table: SampleTable, rows: Rows, value: float) -> bool:
-    if metric.graded or metric.unit not in _UNITS:
+    if metric.graded or metric.unit not in ("share", _OWN_UNIT) or not 0 <= value <= 1:
         return False
-    if metric.pool:
-        return value in (0, 1)
-    values = table.values[metric.key][rows]
-    return bool(np.all((values == 0) | (values == 1)))
+    if not metric.pool:
+        return bool(np.isin(table.values[metric.key][rows], (0, 1)).all())
+    parts = (table.statistics[metric.pool.key][row] for row in rows.tolist())
+    return metric.unit == "share" or all(map(_is_right_or_wrong, parts))
 
 
-def proportion_interval(share: float, variance: float, samples: float, t: float) -> tuple[float, float]:
-    """Wilson's interval with a continuity correction, for as many independent samples as would have this variance."""
-    n = min(samples, share * (1 - share) / variance) if variance > 0 and 0 < share < 1 else samples
+def _is_right_or_wrong(part: Any) -> bool:
+    return isinstance(part, list) and all(isinstance(result, int | float) and result in (0, 1) for result in part)
+
+
+def proportion_interval(
+    share: float, variance: float, samples: float, t: float, pooled: bool = False
+) -> tuple[float, float]:
+    """Wilson's interval with a continuity correction, for as many independent answers as would have this variance.
+
+    Those are no more than the samples, unless the score is `pooled`: a picture may hold many objects or pixels.
+    """
+    n = share * (1 - share) / variance if variance > 0 and 0 < share < 1 else samples
+    n = n if pooled else min(n, samples)
 
     def lower_end(seen: float) -> float:
         p = seen - 0.5 / n

@@ -64,9 +64,21 @@ def scores_without(family: Sequence[Metric], table: SampleTable, rows: Rows, lab
             if pool.leave_one_out
             else (_finished(pool, others) for others in _all_but_each(pool, [], parts, []))
         )
-        return np.stack([_numbers(family, scores) for scores in finished], axis=1)
+        deletions = np.stack([_numbers(family, scores) for scores in finished], axis=1)
+        if not pool.leave_one_out and (unmoved := (deletions == deletions[:, :1]).all(axis=1)).any():
+            deletions[unmoved] -= _pulls(family, pool, parts)[unmoved]
+        return deletions
     sums = np.bincount(labels, table.values[family[0].key][rows])
     return np.array([(sums.sum() - sums) / (len(rows) - np.bincount(labels))])
+
+
+def _pulls(family: Sequence[Metric], pool: Pool, parts: Sequence[Any]) -> Floats:
+    """What each group would add to a mean of the groups' own scores.
+
+    No deletion moves a median with ties, or a maximum, however much the groups differ. This stands in for that spread.
+    """
+    own = np.ma.masked_invalid(np.stack([_numbers(family, _finished(pool, part)) for part in parts], axis=1))
+    return np.asarray(np.ma.filled(own - own.mean(axis=1, keepdims=True), 0) / (len(parts) - 1))
 
 
 def _all_but_each(pool: Pool, before: list[Any], parts: list[Any], after: list[Any]) -> Iterator[Any]:

@@ -45,8 +45,9 @@ def judge(difference: Difference, rule: Rule, confidence: float = CONFIDENCE, on
         sampling=difference.groups.sampling,
         notes=list(difference.notes),
     )
-    if difference.identical:
-        gate.verdict, gate.ci, gate.passing_tolerance = "pass", (0.0, 0.0), 0.0
+    if difference.identical or difference.asks_perfection:
+        gate.ci, gate.passing_tolerance = (worse_by, worse_by), worse_by
+        gate.verdict = _verdict(gate.ci, tolerance)
     elif not difference.no_interval:
         t, interval = critical_t(len(difference.deletions) - 1, confidence), _interval(difference, rule, share)
         gate.ci, plain = interval(t, 1), _interval(difference, rule, 0.0)(t, 1)
@@ -70,21 +71,19 @@ def _verdict(ci: tuple[float, float], tolerance: float) -> Verdict:
 def _interval(difference: Difference, rule: Rule, relative_tolerance: float) -> Interval:
     # A relative tolerance moves with the baseline's score, so it is taken off at each deletion.
     net = difference.deletions - relative_tolerance * np.abs(difference.baselines)
-    variance, worse_by, value = covariance(net, net), difference.worse_by, difference.value
+    variance, worse_by, value, metric = covariance(net, net), difference.worse_by, difference.value, difference.metric
 
     def around_the_estimate(t: float, times: float) -> tuple[float, float]:
         half = t * math.sqrt(variance / times)
         return worse_by - half, worse_by + half
 
     def of_proportion(t: float, times: float) -> tuple[float, float]:
-        ends = proportion_interval(value, variance / times, len(difference.rows) * times, t)
-        low, high = sorted(difference.metric.worse_sign * (end - rule.amount) for end in ends)
+        ends = proportion_interval(value, variance / times, len(difference.rows) * times, t, bool(metric.pool))
+        low, high = sorted(metric.worse_sign * (end - rule.amount) for end in ends)
         return low, high
 
-    # No data could show that a share is 1 for certain, so a limit of 1 is one on these samples alone.
-    met_by_every_sample = value == rule.amount and value in (0, 1)
-    counted = rule.is_limit and is_proportion(difference.metric, difference.now, difference.rows, value)
-    return of_proportion if counted and not met_by_every_sample else around_the_estimate
+    counted = rule.is_limit and is_proportion(metric, difference.now, difference.rows, value)
+    return of_proportion if counted else around_the_estimate
 
 
 def passing_percent(difference: Difference, confidence: float) -> float | None:

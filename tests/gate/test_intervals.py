@@ -62,7 +62,8 @@ def test_a_pooled_score_is_recomputed_at_each_deletion(parts):
     pool = Pool("all", lambda xs: {"median": np.median(xs)}, lambda lists: [x for part in lists for x in part])
     run = scores(parts, Metric(key="median", unit="m", better="higher", pool=pool))
     deletions = [np.median(np.concatenate(parts[:i] + parts[i + 1 :])) for i in range(len(parts))]
-    half = stats.t.ppf(0.975, len(parts) - 1) * np.std(deletions) * np.sqrt(len(parts) - 1)
+    error = np.std(deletions) * np.sqrt(len(parts) - 1) or stats.sem([np.median(part) for part in parts])
+    half = stats.t.ppf(0.975, len(parts) - 1) * error  # where ties keep it still, from the scenes' own medians
     low, high = run.record.metrics["median"].ci95
     assert (high - low) / 2 == pytest.approx(half)
 

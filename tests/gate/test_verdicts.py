@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from plumbench import get_task_spec
+from plumbench import Metric, Pool, get_task_spec
 
 BEFORE = np.linspace(1, 2, 10)
 NOISE = np.array([1, -1, 2, -2, 0, 1, -1, 3, -3, 0]) / 100
@@ -83,8 +83,40 @@ def test_no_error_in_a_few_samples_does_not_show_a_low_error_rate():
     assert gate(scores([[2, 2]] * 3, RATIO), tolerance="ratio>=0.99").verdict == "inconclusive"
 
 
-def test_one_wrong_answer_fails_a_limit_of_1():
-    assert gate(scores([1] * 99 + [0], ACCURACY), tolerance="accuracy>=1").verdict == "fail"
+@pytest.mark.parametrize("scenes", [OWN, None])
+@pytest.mark.parametrize("samples", [2, 100])
+def test_a_limit_of_1_asks_that_every_sample_be_right(scenes, samples):
+    for last, verdict in ((1, "pass"), (0, "fail")):
+        right = [1] * (samples - 1) + [last]
+        assert gate(scores(right, ACCURACY, scenes), tolerance="accuracy>=1").verdict == verdict
+        assert gate(scores([[x, 1] for x in right], RATIO, scenes), tolerance="ratio>=1").verdict == verdict
+
+
+@pytest.mark.parametrize("wrong", [0, 1, 30])
+def test_a_pooled_share_is_judged_as_the_mean_of_its_answers_is(wrong):
+    right = [0] * wrong + [1] * (300 - wrong)
+    pooled = gate(scores([[x, 1] for x in right], RATIO), tolerance="ratio>=0.99")
+    assert pooled.verdict != "pass"
+    assert pooled.ci == pytest.approx(gate(scores(right, ACCURACY), tolerance="accuracy>=0.99").ci, abs=1e-3)
+
+
+def own_aggregate(function):
+    pool = Pool("all", lambda results: {"own": function(results)}, lambda parts: [x for part in parts for x in part])
+    return Metric(key="own", unit="value", better="lower", pool=pool)
+
+
+def test_an_error_that_averages_1_is_no_accuracy():
+    errors = [[0], [0], [0], [1], [4]] * 4
+    assert gate(scores(errors, own_aggregate(np.mean)), tolerance="own<=1.1").verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("size", [3, 21])
+def test_equal_medians_are_not_identical_scores(size):
+    median, before = own_aggregate(np.median), [[2]] * size
+    after = [[40]] * (size // 3) + before[size // 3 :]
+    scenes = OWN if size > 5 else None
+    assert gate(scores(after, median, scenes), scores(before, median, scenes)).verdict == "inconclusive"
+    assert gate(scores(after, median, scenes), scores(after, median, scenes)).verdict == "pass"
 
 
 def test_a_perfect_graded_score_passes_what_a_nearly_perfect_one_does():
