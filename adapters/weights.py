@@ -11,6 +11,8 @@ from plumbench.disk import cache_root, write_atomically
 from plumbench.errors import ModelError
 from plumbench.waits import waiting
 
+_LITTER = (".", "__pycache__")
+
 
 @waiting("hashing the checkpoint")
 def checkpoint_digest(path: Path) -> str:
@@ -18,7 +20,7 @@ def checkpoint_digest(path: Path) -> str:
     if not path.exists():
         raise ModelError(f'The checkpoint "{path}" does not exist.', "A relative path starts at the model's file.")
     names = sorted(file.relative_to(path) for file in path.rglob("*")) if path.is_dir() else [Path()]
-    names = [name for name in names if (path / name).is_file() and not any(p.startswith(".") for p in name.parts)]
+    names = [name for name in names if (path / name).is_file() and not any(p.startswith(_LITTER) for p in name.parts)]
     stamp = xxhash.xxh3_128_hexdigest(repr([file_stamp(str(path / name)) for name in names]).encode())
     memo = cache_root() / "digests" / stamp
     with contextlib.suppress(OSError, ValueError):

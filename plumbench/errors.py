@@ -100,6 +100,13 @@ def install_hint(extra: str) -> str:
     return f'In a checkout of plumbench, run: pip install ".[{extra}]". Anywhere else: pip install {packages}'
 
 
+def changed_model(name: str) -> ModelError:
+    return ModelError(
+        f'The files of model "{name}" changed while the command ran, so its scores would be stored for other ones.',
+        "Run the command again. If training still writes to the checkpoint, score a copy.",
+    )
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

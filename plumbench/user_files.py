@@ -5,6 +5,7 @@ import importlib.util
 import os
 import sys
 import time
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from types import ModuleType
 
@@ -57,6 +58,34 @@ def _is_edited(file: str, since_ns: int) -> bool:
     return not os.path.exists(file) or os.stat(file).st_mtime_ns > since_ns
 
 
+def _forget(packages: Collection[str]) -> None:
+    for name in [name for name in list(sys.modules) if name.partition(".")[0] in packages]:
+        del sys.modules[name]
+
+
+_known_current: dict[str, int] = {}
+"""When each file was last known to be as it is in memory."""
+
+
+def forget_if_edited(files: Iterable[Path]) -> None:
+    """Have these files imported anew if one has changed since it can have been loaded, as in a notebook."""
+    ours = {os.path.realpath(file) for file in files}
+    names = {os.path.basename(file) for file in ours}
+    loaded = {
+        name: path
+        for name, file in _module_files().items()
+        if os.path.basename(file) in names and (path := os.path.realpath(file)) in ours
+        if not name.startswith(("plumbench", "__main__")) and Path(path) not in _imported_once
+    }
+    if loaded:
+        import psutil
+
+        started_ns = int(psutil.Process().create_time() * 1e9)
+        if any(_is_edited(file, _known_current.get(file, started_ns)) for file in loaded.values()):
+            _forget({name.partition(".")[0] for name in loaded})
+    _known_current.update(dict.fromkeys(ours, time.time_ns()))
+
+
 def _enter(folder: Path) -> None:
     """Make `import utils` mean this folder's utils.py as it is now, not that of the last model or an older one."""
     loaded = _files_by_package()
@@ -67,8 +96,7 @@ def _enter(folder: Path) -> None:
         for home, package in loaded
         if (edited if home == folder else (folder / package).is_dir() or (folder / f"{package}.py").exists())
     }
-    for name in [name for name in list(sys.modules) if name.partition(".")[0] in stale]:
-        del sys.modules[name]
+    _forget(stale)
     _folders[folder] = time.time_ns()
     sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
 

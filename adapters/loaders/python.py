@@ -13,10 +13,10 @@ from plumbench.adapters.callables import predictor_of
 from plumbench.adapters.declare import Declared, declaration_of
 from plumbench.adapters.source_declaration import declaration_in_source, needed_parameters
 from plumbench.adapters.weights import checkpoint_digest
-from plumbench.code_digest import code_digest, file_and_neighbours_digest
+from plumbench.code_digest import Holding, code_digest, file_and_neighbours, file_and_neighbours_digest
 from plumbench.contracts import LoadContext, Model, ModelSpec, Predictor
-from plumbench.errors import ModelError, PlumbenchError, described, suggest
-from plumbench.user_files import import_file
+from plumbench.errors import ModelError, PlumbenchError, changed_model, described, suggest
+from plumbench.user_files import forget_if_edited, import_file
 from plumbench.waits import waiting
 
 PRIORITY = 60
@@ -25,14 +25,14 @@ PRIORITY = 60
 class ObjectModel(Model):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec, declaration_of(spec.target))
+        target = spec.target.target if isinstance(spec.target, Declared) else spec.target
+        self._code = code_digest(target, Holding.CODE)
+        # Without an identity only --resume reuses results, and a counter or a cache must not stand in its way.
+        self.state = code_digest(target, Holding.STATE) if self.identified() else ""
 
     def fingerprint(self) -> str:
-        target = self.spec.target.target if isinstance(self.spec.target, Declared) else self.spec.target
         checkpoint = self.declaration.checkpoint
-        # Not the values that it holds: those may be counters, caches or gigabytes of weights.
-        return code_digest(target, values=False) + (
-            checkpoint_digest(self.spec.base / checkpoint) if checkpoint else ""
-        )
+        return self._code + (checkpoint_digest(self.spec.base / checkpoint) if checkpoint else "")
 
     def fewest_inputs(self) -> int:
         try:
@@ -84,6 +84,7 @@ class SourceModel(Model):
         del held
         for name in [name for name, module in list(sys.modules.items()) if _is_model_file(module)]:
             del sys.modules[name]  # the last model's file, with whatever weights it holds
+        forget_if_edited(file_and_neighbours(self._file))
         try:
             with waiting(f"importing {self._file.name}"):
                 module = importlib.import_module(self._module_name) if self._module_name else import_file(self._file)
@@ -94,6 +95,8 @@ class SourceModel(Model):
                 f'Importing "{self._file}" raised {described(error)}',
                 "Run the file with Python to see the traceback.",
             ) from error
+        if file_and_neighbours_digest(self._file) != self._code:
+            raise changed_model(self.spec.name)
         vars(module)["_plumbench_model"] = self._module_name is None
         try:
             return functools.reduce(getattr, self._attribute.split("."), module)

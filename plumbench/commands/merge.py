@@ -5,9 +5,13 @@ It needs neither the model nor the data. Gaps, overlaps and parts of different r
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from plumbench.commands import add_options
 from plumbench.config import RunConfig
+
+if TYPE_CHECKING:
+    from plumbench.statistics.stored import StoredRun
 
 PRIORITY = 40
 _OPTIONS = ("baseline", "save_baseline", "tolerance", "on_inconclusive", "report_dir", "tasks_from", "task")
@@ -24,9 +28,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_options(parser, _OPTIONS)
 
 
-def _reports(path: Path) -> list[Path]:
-    below = [] if (path / "report.json").exists() else sorted(path.glob("*/report.json"))
-    return below or [path]
+def _parts_at(path: Path) -> list["StoredRun"]:
+    """The folder may also hold what an earlier merge made of its parts."""
+    from plumbench.runner.parts import PART_FACT
+    from plumbench.statistics.stored import open_results
+
+    def is_merged(runs: list["StoredRun"]) -> bool:
+        return all(run.record.samples and PART_FACT not in run.record.data_facts for run in runs)
+
+    below = sorted(path.glob("*/report.json"))
+    own = open_results(path) if (path / "report.json").exists() or not below else []
+    if not is_merged(own):
+        return own
+    found = list(map(open_results, below))
+    return [run for runs in found if not (own and is_merged(runs)) for run in runs] or own
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -39,7 +54,6 @@ def main(arguments: argparse.Namespace) -> int:
     from plumbench.runner.merging import merge_run, shared_environment, whole_runs
     from plumbench.runner.session import Session, new_session_id
     from plumbench.statistics.gates import check_gate_options, require_baseline_runs
-    from plumbench.statistics.stored import open_results
 
     config = RunConfig(**{name: getattr(arguments, name) for name in _OPTIONS}).resolved()
     load_tasks_from(config.tasks_from or ())
@@ -48,7 +62,7 @@ def main(arguments: argparse.Namespace) -> int:
     def left_out(task: str) -> bool:
         return bool(config.task) and task not in chosen
 
-    stored = [run for path in arguments.parts for report in _reports(path) for run in open_results(report)]
+    stored = [run for path in arguments.parts for run in _parts_at(path)]
     runs = whole_runs([run for run in stored if not left_out(run.record.task)])
     if not runs:
         raise ConfigError("The parts hold no run of the chosen tasks.", "Check --task.")

@@ -1,6 +1,7 @@
 """What the runner asks of a model. A `Model` is a cheap description; a `Predictor` holds the weights."""
 
 import dataclasses
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -119,6 +120,8 @@ class Model(ABC):
 
     transport_options: Collection[str] = ()
     """Options that cannot change an output, such as a time-out. They are left out of the reuse key."""
+    state: str = ""
+    """For an object in memory, a digest of the values that it holds. It joins the reuse key."""
 
     def __init__(self, spec: ModelSpec, declaration: Declaration) -> None:
         self.spec = spec
@@ -127,6 +130,11 @@ class Model(ABC):
     @abstractmethod
     def fingerprint(self) -> str:
         """Text that changes with all that can be seen of the model without loading it."""
+
+    @functools.cached_property
+    def first_fingerprint(self) -> str:
+        """What a command's results are stored under, as a loaded model outlives changes to its files."""
+        return self.fingerprint()
 
     def identified(self) -> bool:
         """Whether the fingerprint pins the weights. If not, only `--resume` reuses results."""

@@ -39,6 +39,8 @@ class Option:
     """If so, a value other than the default becomes part of the protocol's name."""
     label: Callable[[Any], str] = str
     """How that value is written there. For a file, give a digest of its content."""
+    needed_to_merge: bool = True
+    """False for a file that only shapes the samples, so that `plumbench merge` runs where the file is not."""
 
     def __post_init__(self) -> None:
         if self.type is None:

@@ -5,7 +5,7 @@ import importlib.util
 
 from plumbench.adapters.devices import torch_device
 from plumbench.contracts import LoadContext, Model, Predictor
-from plumbench.errors import ModelError, PlumbenchError
+from plumbench.errors import ModelError, PlumbenchError, changed_model
 from plumbench.runner.calling import seed_generators
 from plumbench.runner.scoring import describe_error
 from plumbench.waits import waiting
@@ -33,7 +33,11 @@ class ModelSlot:
                 torch_device(self._context)
             seed_generators(self._seed, "")  # so that workers that draw their weights draw the same
             with waiting(f"loading {model.spec.name}"):
+                expected = model.first_fingerprint
                 self._model, self._predictor = model, model.load(self._context)
+            if model.fingerprint() != expected:
+                self.release()
+                raise changed_model(model.spec.name)
         except PlumbenchError as error:
             self._failures[model] = error
             raise
@@ -41,6 +45,7 @@ class ModelSlot:
             cause = describe_error(error, model.spec.options)
             self._failures[model] = ModelError(f'Model "{model.spec.name}" did not load: {cause}')
             raise self._failures[model] from error
+        assert self._predictor is not None
         return self._predictor
 
     def release(self) -> None:

@@ -76,16 +76,17 @@ def _part(run: Run, index: int, count: int, samples: Sequence[Sample]) -> Part:
     settings, given = run.scorer.settings, run.config.set or {}
     model_options = msgspec.json.encode(redact_options(run.model.spec.options), order="sorted")
     declared = {"kind": settings.model.kind, "batched": settings.model.batched, **settings.model.traits}
+    needed = [option.name for option in run.task.options if option.needed_to_merge]
     return Part(
         index,
         count,
         samples=len(samples),
         ids=ids_digest([sample.id for sample in samples]),
         data=digest_of(*(digest_of(describe(sample)[0]) for sample in samples)).hex(),
-        model=digest_of(run.model.fingerprint().encode(errors="surrogateescape"), model_options).hex(),
+        model=digest_of(run.model.first_fingerprint.encode(errors="surrogateescape"), model_options).hex(),
         code=code_digest((package_digest(), run.task)),
         protocol=f"{settings.protocol.name}/{settings.protocol.version}",
-        options=_plain({option.name: given[option.name] for option in run.task.options if option.name in given}),
+        options=_plain({name: given[name] for name in needed if name in given}),
         declared=_plain(declared),
     )
 

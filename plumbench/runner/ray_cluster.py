@@ -205,7 +205,7 @@ def actor_layout(nodes: Sequence[Mapping[str, float]], config: RunConfig) -> tup
 
 def briefing_of(ledger: Ledger) -> Briefing:
     run, paths = ledger.plan.run, [os.path.abspath(path) for path in sys.path]
-    return Briefing(packed_run(run), ledger.owner, id(run.model), run.model.fingerprint(), package_digest(), paths)
+    return Briefing(packed_run(run), ledger.owner, id(run.model), run.model.first_fingerprint, package_digest(), paths)
 
 
 def _length(shards: Sequence[Shard]) -> int:

@@ -140,8 +140,9 @@ class Session:
         key = run_key(run)
         if not run.model.identified():
             # Nothing tells its weights from yesterday's, so each command starts afresh unless asked to resume.
-            data = f"{key}:{run.source.spec.path.resolve()}:{run.source.split}".encode(errors="surrogateescape")
-            latest = cache_root() / "runs" / "latest" / digest_of(data).hex()
+            # Another part or a quick run must not take the place of the run that waits to be resumed.
+            work = (key, run.source.spec.path.resolve(), run.source.split, self.config.shard, self.config.limit)
+            latest = cache_root() / "runs" / "latest" / digest_of(ascii(work).encode()).hex()
             attempt = self._owner(run)
             with contextlib.suppress(DamagedEntryError):
                 attempt = read_entry(latest, str) if self.config.resume else attempt

@@ -11,12 +11,12 @@ import msgspec
 import xxhash
 
 from plumbench.adapters.resizing import Resize, SeenSize, resize_of
-from plumbench.contracts import Decoded, Metric, Panel, Pool, Scorer, Values
+from plumbench.contracts import Decoded, Metric, Option, Panel, Pool, Scorer, Values
 from plumbench.errors import ConfigError, PredictionError
 
 __all__ = [
     "COMPLETE_REPLY_RATE", "MAX_REPLY_CHARACTERS", "MODEL_KINDS", "MODEL_TRAITS", "UNREADABLE", "LanguageScorer",
-    "Reply", "Resize", "SeenSize", "prompt_label", "read_prompt", "read_reply", "reply_panel", "reply_values",
+    "Reply", "Resize", "SeenSize", "prompt_option", "read_prompt", "read_reply", "reply_panel", "reply_values",
     "resize_of",
 ]  # fmt: skip
 
@@ -53,9 +53,13 @@ def read_prompt(path: str) -> str:
     return text.strip()
 
 
-def prompt_label(path: str) -> str:
-    """What the protocol's name says of a prompt file."""
+def _prompt_label(path: str) -> str:
     return xxhash.xxh3_64_hexdigest(read_prompt(path).encode())[:8]
+
+
+def prompt_option(name: str, help: str) -> Option:
+    """One that names a prompt file. The protocol's name gets a digest of its text."""
+    return Option(name, None, help, label=_prompt_label, needed_to_merge=False)
 
 
 def read_reply(output: Any) -> dict[str, Any]:

@@ -110,6 +110,27 @@ def test_saved_predictions_are_joined(depth):
     assert again.metrics["absrel"].value == record["metrics"]["absrel"]["value"]
 
 
+def test_each_part_resumes_its_own_run_and_a_quick_run_displaces_neither(depth):
+    first, _ = run_part(1), run_part(2)
+    harness.run("monocular_depth", **DEPTH)
+    harness.run("monocular_depth", **DEPTH, limit=4)
+    assert run_part(1, resume=True).result.counts.reused == first.result.counts.scored
+    assert harness.run("monocular_depth", **DEPTH, resume=True).result.counts.reused == 20
+
+
+def test_parts_merge_again_beside_an_earlier_merge(depth):
+    run_part(1), run_part(2)
+    assert [main(["merge", "parts", "--report-dir=parts"]) for _ in range(2)] == [0, 0]
+
+
+def test_merging_needs_no_prompt_file():
+    prompt = harness.write("prompt.txt", "Find this: {question}")
+    parts = [run_part(index, task="vqa", options={"set": {"box_prompt": "prompt.txt"}}) for index in (1, 2)]
+    prompt.unlink()
+    code, run = merged()
+    assert (code, run["protocol"]) == (0, parts[0].result.protocol)
+
+
 def edited_model():
     harness.write("m.py", MODEL.replace("50", "51"))
     run_part(2)

@@ -12,7 +12,7 @@ from plumbench.errors import ConfigError
 from plumbench.fixtures.medical.names import read_names
 from plumbench.fixtures.medical.rows import BOX, LANDMARKS
 from plumbench.fixtures.medical.volumes import PLANES
-from plumbench.tasks.language import prompt_label
+from plumbench.tasks.language import prompt_option
 from plumbench.tasks.medical.questions import Variant
 
 _LONGEST_SIDE = 4096
@@ -32,7 +32,7 @@ def options_for(task_type: str, variant: Variant) -> tuple[Option, ...]:
             "overlay", variant.overlay, "draw the truth on the scan, or on black", choices=("none", "truth", "only")
         ),
         Option("reshape", None, "resample each slice to WIDTHxHEIGHT pixels"),
-        Option("prompt_file", None, "a text file with a prompt of your own", label=prompt_label),
+        prompt_option("prompt_file", "a text file with a prompt of your own"),
         Option("names", None, "a dataset.json with the label names and the modality", label=_names_label),
         Option("plan_version", None, "the newest version of MedVision's plans to use"),
     ]

@@ -4,10 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from plumbench.contracts import Option
 from plumbench.errors import ConfigError
 from plumbench.fixtures.vqa_rows import Question
-from plumbench.tasks.language import prompt_label, read_prompt
+from plumbench.tasks.language import prompt_option, read_prompt
 
 _YES_NO = "{question}\nReply with one word in lower case: yes or no."
 _FIND = (
@@ -38,8 +37,8 @@ def _read_template(path: str) -> str:
 
 
 OPTIONS = (
-    Option("box_prompt", None, "a text file with your own prompt for box questions", label=prompt_label),
-    Option("yes_no_prompt", None, "a text file with your own prompt for yes/no questions", label=prompt_label),
+    prompt_option("box_prompt", "a text file with your own prompt for box questions"),
+    prompt_option("yes_no_prompt", "a text file with your own prompt for yes/no questions"),
 )
 
 
