@@ -163,7 +163,7 @@ def _function_parts(function: FunctionType, files: set[str], holding: Holding) -
     files.add(file)
     names = function.__code__.co_names
     used = [function.__globals__.get(name) for name in names]
-    constants = [item for item in used if holding and isinstance(item, _CONSTANTS)]
+    constants: list[Any] = [item for item in used if holding and isinstance(item, _CONSTANTS)]
     if holding is Holding.STATE:
         names = _names_in(function.__code__)
         constants = [function.__globals__.get(name) for name in names]

@@ -190,4 +190,5 @@ def _board(group: list[StoredRun], names: dict[StoredRun, str], key: str, shared
     for other in others:
         if note := environment_note(*(setting_of(run.record, run.environment) for run in (first, other))):
             notes.append(f'From "{names[first]}" to "{names[other]}": {note}')
-    return Board(first.record, [names[run] for run in group], key, standings, changes, notes)
+    described = next((run for run in group if run.record.data_facts), first)  # a baseline keeps no such facts
+    return Board(described.record, [names[run] for run in group], key, standings, changes, notes)
