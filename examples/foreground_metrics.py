@@ -28,5 +28,13 @@ TWO_SAMPLES = WorkedExample("two_samples", PROBABILITIES, MASKS, (1 + 1) / (2 + 
 register_metric("foreground", Metric(brier, unit="squared error", better="lower", examples=[ONE_SAMPLE]))
 register_metric(
     "foreground",
-    Metric(found_and_true, finish=recall, key="pixel_recall", unit="share", better="higher", examples=[TWO_SAMPLES]),
+    Metric(
+        found_and_true,
+        finish=recall,
+        key="pixel_recall",
+        unit="share",
+        better="higher",
+        graded=True,
+        examples=[TWO_SAMPLES],
+    ),
 )

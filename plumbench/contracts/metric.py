@@ -80,7 +80,7 @@ class Metric:
     defined_by_truth: bool = False
     """Only the truth, never the model, can leave a sample without a value. A fixed limit then needs no baseline."""
     graded: bool = False
-    """A sample can score between 0 and 1, so values of only 0 and 1 are not taken for right and wrong answers."""
+    """For a share that is finer than a count of right answers, such as an IoU. It gets a t interval, not Wilson's."""
 
     def __post_init__(self) -> None:
         key = self.key or getattr(self.function, "__name__", "")

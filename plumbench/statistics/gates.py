@@ -9,6 +9,7 @@ from typing import Any
 
 from plumbench.config import RunConfig
 from plumbench.contracts import Metric, TaskSpec
+from plumbench.contracts.metric import WORSE_SIGN
 from plumbench.errors import ConfigError, listing
 from plumbench.record import Gate, Report, RunRecord
 from plumbench.registry import all_tasks
@@ -139,6 +140,33 @@ def apply_gates(record: RunRecord, table: SampleTable | None, metrics: Sequence[
             gate.worst_scenes, gate.worst_samples = difference.worst_scenes(), difference.worst_samples()
         gate.message = describe(gate, difference, rule)
         record.gates.append(gate)
+    if before:
+        _doubt_empty_passes(record, before.record, config)
+
+
+def _doubt_empty_passes(record: RunRecord, before: RunRecord, config: RunConfig) -> None:
+    """Nothing is worse than a share of 0, so if every gate holds one, they show nothing of a model that has changed."""
+
+    def is_empty(gate: Gate) -> bool:
+        score = record.metrics[gate.metric]
+        return (gate.baseline, gate.value, score.unit, score.better) == (0, 0, "share", "higher")
+
+    if not all(gate.accepted and is_empty(gate) for gate in record.gates):
+        return
+    worse = [
+        key
+        for key, now in record.metrics.items()
+        if (old := before.metrics.get(key)) and old.value is not None
+        if now.value is None or WORSE_SIGN[now.better] * (now.value - old.value) > 1e-6 * abs(old.value) + 1e-12
+    ]
+    if worse:
+        gate = record.gates[0]
+        gate.verdict, gate.ci, gate.passing_tolerance = "inconclusive", None, None
+        gate.accepted = config.on_inconclusive == "pass"
+        gate.message = (
+            f"{gate.metric}: INCONCLUSIVE: 0, as in the baseline, so it cannot show a regression\n"
+            f"  These got worse: {', '.join(worse[:8])}. Gate one as well, as with --tolerance='{worse[0]}'."
+        )
 
 
 def _refusal(rule: Rule, error: NotComparableError) -> Gate:

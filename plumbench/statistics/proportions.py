@@ -28,15 +28,9 @@ def _is_right_or_wrong(part: Any) -> bool:
     return isinstance(part, list) and all(isinstance(result, int | float) and result in (0, 1) for result in part)
 
 
-def proportion_interval(
-    share: float, variance: float, samples: float, t: float, pooled: bool = False
-) -> tuple[float, float]:
-    """Wilson's interval with a continuity correction, for as many independent answers as would have this variance.
-
-    Those are no more than the samples, unless the score is `pooled`: a picture may hold many objects or pixels.
-    """
-    n = share * (1 - share) / variance if variance > 0 and 0 < share < 1 else samples
-    n = n if pooled else min(n, samples)
+def proportion_interval(share: float, variance: float, samples: float, t: float) -> tuple[float, float]:
+    """Wilson's interval with a continuity correction, for as many independent samples as would have this variance."""
+    n = min(samples, share * (1 - share) / variance) if variance > 0 and 0 < share < 1 else samples
 
     def lower_end(seen: float) -> float:
         p = seen - 0.5 / n

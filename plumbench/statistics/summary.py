@@ -135,7 +135,7 @@ def _intervals(
             found.append((None, reason))
         elif is_proportion(family[index], table, rows, value):
             variance, t = covariance(deletions[index], deletions[index]), critical_t(groups.size - 1, CONFIDENCE)
-            found.append((proportion_interval(value, variance, len(rows), t, bool(family[0].pool)), reason))
+            found.append((proportion_interval(value, variance, len(rows), t), reason))
         else:
             lowest, highest = _natural_range(family[index], table, value)
             found.append(((max(value - half, lowest), min(value + half, highest)), reason))

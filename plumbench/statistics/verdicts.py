@@ -78,7 +78,7 @@ def _interval(difference: Difference, rule: Rule, relative_tolerance: float) -> 
         return worse_by - half, worse_by + half
 
     def of_proportion(t: float, times: float) -> tuple[float, float]:
-        ends = proportion_interval(value, variance / times, len(difference.rows) * times, t, bool(metric.pool))
+        ends = proportion_interval(value, variance / times, len(difference.rows) * times, t)
         low, high = sorted(metric.worse_sign * (end - rule.amount) for end in ends)
         return low, high
 

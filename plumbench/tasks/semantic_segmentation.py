@@ -173,7 +173,9 @@ def first_class(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 def _share(key: str, description: str, pool: Pool | None = POOL) -> Metric:
-    return Metric(key=key, unit="share", better="higher", description=description, pool=pool, defined_by_truth=True)
+    return Metric(
+        key=key, unit="share", better="higher", description=description, pool=pool, defined_by_truth=True, graded=True
+    )
 
 
 _THREE_CLASSES = {"classes": [(0, "road"), (1, "car"), (2, "sky")]}

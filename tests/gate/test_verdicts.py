@@ -100,6 +100,26 @@ def test_a_pooled_share_is_judged_as_the_mean_of_its_answers_is(wrong):
     assert pooled.ci == pytest.approx(gate(scores(right, ACCURACY), tolerance="accuracy>=0.99").ci, abs=1e-3)
 
 
+def test_rounding_noise_in_equal_scenes_is_no_certainty():
+    answers = scores([[1, 1]] * 4 * 5 + [[0, 1]] * 5, RATIO, scenes=[*range(5)] * 5)
+    assert gate(answers, tolerance="ratio>=0.6").verdict == "inconclusive"
+
+
+def test_a_baseline_at_0_does_not_pass_a_model_that_got_worse():
+    def run(loss):
+        both = scores([0] * 10, ACCURACY)
+        other = scores(BEFORE * loss)
+        both.table.values |= other.table.values
+        both.record.metrics |= other.record.metrics
+        both.metrics += other.metrics
+        return both
+
+    assert gate(run(1), run(1)).accepted
+    found = gate(run(2), run(1))
+    assert (found.verdict, found.accepted, "--tolerance='loss'" in found.message) == ("inconclusive", False, True)
+    assert [each.verdict for each in gates(run(1.001), run(1), tolerance="loss")] == ["pass", "pass"]
+
+
 def own_aggregate(function):
     pool = Pool("all", lambda results: {"own": function(results)}, lambda parts: [x for part in parts for x in part])
     return Metric(key="own", unit="value", better="lower", pool=pool)
@@ -123,6 +143,8 @@ def test_a_perfect_graded_score_passes_what_a_nearly_perfect_one_does():
     delta3 = get_task_spec("monocular_depth").metric("delta3")
     for values in ([1, 1, 1], [1, 1, 0.9999]):
         assert gate(scores(values, delta3), tolerance="delta3>=0.99").verdict == "pass"
+    miou = get_task_spec("semantic_segmentation").metric("miou")
+    assert gate(scores([{"road": [9, 9, 9]}] * 3, miou), tolerance="miou>=0.99").verdict == "pass"
 
 
 def test_what_passes_with_no_tolerance_passes_with_any():

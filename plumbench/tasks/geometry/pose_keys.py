@@ -18,7 +18,7 @@ def _error(key: str, unit: str, description: str, pool: Pool | None = None) -> M
 def _aucs(name: str) -> list[Metric]:
     text = "Area under the recall of pose_error_max_deg up to {} degrees, " + _AUCS[name]
     return [
-        Metric(key=f"{name}_{t}deg", unit="share", better="higher", description=text.format(t), pool=PAIRS)
+        Metric(key=f"{name}_{t}deg", unit="share", better="higher", description=text.format(t), pool=PAIRS, graded=True)
         for t in AUC_THRESHOLDS_DEG
     ]
 

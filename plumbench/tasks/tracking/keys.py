@@ -39,7 +39,7 @@ _SHARES: list[tuple[str, str, Pool | None]] = [
     ("identity_mask_accuracy_at_0_5", "Share of those IoUs that reach 0.5", PHRASE_POOL),
 ]
 _ERRORS = {"idsw": "Identity switches", "fp": "False boxes", "fn": "Missed boxes"}
-_metric = functools.partial(Metric, defined_by_truth=True)
+_metric = functools.partial(Metric, defined_by_truth=True, graded=True)
 _shares = [
     _metric(key=key, unit="ratio" if "mota" in key else "share", better="higher", description=text, pool=pool)
     for key, text, pool in _SHARES

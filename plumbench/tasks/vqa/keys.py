@@ -23,6 +23,7 @@ _DESCRIPTIONS = {
     "bbox_joint_label_exact_and_iou_at_0_5": "Share with the right name and IoU of at least 0.5",
     "binary_accuracy": "Share of all yes/no questions that were answered correctly",
 }
+_GRADED = ("bbox_mean_accuracy_50_95", "bbox_mean_iou", "bbox_label_token_f1")
 
 
 def _higher(key: str, description: str, **more: Any) -> Metric:
@@ -38,7 +39,7 @@ METRICS = (
 
 
 def averaged_by_cell(metric: Metric) -> Metric:
-    return replace(metric, pool=BY_CELL) if metric.key in _DESCRIPTIONS else metric
+    return replace(metric, pool=BY_CELL, graded=metric.key in _GRADED) if metric.key in _DESCRIPTIONS else metric
 
 
 # On 1001 x 1001 pixels, a step of the 1000 grid is a pixel.
