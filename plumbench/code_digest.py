@@ -1,30 +1,31 @@
 """Digests of code, so that changed code never reuses results."""
 
-import ast
+import argparse
 import contextlib
 import dataclasses
 import enum
 import functools
-import importlib.util
 import inspect
 import itertools
 import os
 import secrets
 import sys
-import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 import xxhash
 
+from plumbench.code_files import file_and_neighbours, is_library
+from plumbench.loaded_code import users_file
+
 _OWN_PACKAGES = ("plumbench", "plumbench.adapters", "plumbench.fixtures", "plumbench.metrics")
 _NOT_SCORING = {"reports", "plugin", "commands", "statistics", "bench_tests", "adapters", "fixtures", "metrics"}
-_CONSTANTS = (str, int, float, tuple, list, dict, set, frozenset, np.ndarray, np.generic)
+_COLLECTIONS = (tuple, list, dict, set, frozenset, np.ndarray)
+_CONSTANTS = (str, int, float, np.generic, SimpleNamespace, argparse.Namespace, *_COLLECTIONS)
 _MOST_STATE = 1_000_000
-_LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 
 
 @functools.cache
@@ -39,59 +40,12 @@ def package_digest() -> str:
     return total.hexdigest()
 
 
-def file_and_neighbours_digest(file: Path) -> str:
-    return xxhash.xxh3_128_hexdigest(b"".join(map(Path.read_bytes, file_and_neighbours(file))))
-
-
-def file_and_neighbours(file: Path) -> Iterator[Path]:
-    """A source file, and the users' files that it imports, directly or not. Installed libraries are left out."""
-    seen, waiting = {file}, [file]
-    while waiting:
-        yield (current := waiting.pop())
-        if _is_library(current):
-            continue
-        for level, parts in _imports(current.read_bytes()):
-            for top in _places(parts[0], level, current, file):
-                for depth in range(1, len(parts) + 1):  # importing a.b runs a/__init__.py too
-                    base = top.joinpath(*parts[1:depth])
-                    for found in (base.with_name(f"{base.name}.py"), base / "__init__.py"):
-                        if found not in seen and found.is_file():
-                            seen.add(found)
-                            waiting.append(found)
-
-
-def _is_library(path: Path) -> bool:
-    """Also those of another environment on `sys.path`, such as the system's."""
-    return str(path).startswith(_LIBRARIES) or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-
-
-@functools.lru_cache(maxsize=4096)
-def _imports(source: bytes) -> list[tuple[int, list[str]]]:
-    """Each dotted name that may be a module, after the number of dots before it."""
-    try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError):
-        return []
-    names = []
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            names += [(0, alias.name) for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            names += [(node.level, f"{node.module or ''}.{alias.name}".lstrip(".")) for alias in node.names]
-    return [(level, name.split(".")) for level, name in names if level or name.partition(".")[0] != "plumbench"]
-
-
-def _places(name: str, level: int, importer: Path, first_file: Path) -> list[Path]:
-    """Where a module may lie, less its suffix. Nothing is imported, so `sys.path` may yet gain these folders."""
-    if level:
-        return [folder / name for folder in importer.parents[level - 1 : level]]
-    above_package = next((folder for folder in importer.parents if not (folder / "__init__.py").is_file()), Path.cwd())
-    places = [folder / name for folder in (first_file.parent, importer.parent, above_package, Path.cwd())]
-    with contextlib.suppress(ImportError, ValueError):
-        if spec := importlib.util.find_spec(name):  # as of an editable install
-            own_file = [spec.origin.removesuffix(".py")] if spec.has_location and spec.origin else []
-            places += map(Path, spec.submodule_search_locations or own_file)
-    return [place for place in dict.fromkeys(places) if not _is_library(place)]
+def files_digest(files: Iterable[Path]) -> str:
+    """Of their contents, in this order."""
+    total = xxhash.xxh3_128()
+    for file in files:
+        total.update(xxhash.xxh3_128_digest(file.read_bytes()) if file.is_file() else b"missing")
+    return total.hexdigest()
 
 
 class Holding(enum.IntEnum):
@@ -100,76 +54,128 @@ class Holding(enum.IntEnum):
     CODE = 0
     CONSTANTS = 1
     STATE = 2
-    """Also the objects that its functions name, and what they read from the users' modules."""
+    """Also every object that its functions name, and what they read from the users' modules."""
 
 
-def code_digest(root: Any, holding: Holding = Holding.CONSTANTS) -> str:
-    """Of the users' code that can be reached from `root`."""
-    total = xxhash.xxh3_128()
-    seen: dict[int, Any] = {}
-    files: set[str] = set()
-    waiting = [root]
-    for _ in range(_MOST_STATE) if holding is Holding.STATE else itertools.count():
-        if not waiting:
-            break
-        if isinstance(item := waiting.pop(), str | bytes | int | float | None | Path | np.generic):
-            total.update(repr(item).encode())
-        elif id(item) not in seen:
-            seen[id(item)] = item  # held, so that its address is not used again
-            if isinstance(item, np.ndarray):
-                total.update(item.tobytes())
-            waiting += reversed(_parts(item, files, holding))
-    if waiting:
-        return secrets.token_hex(16)  # too much to tell from another
-    for digest in sorted(file_and_neighbours_digest(Path(file)) for file in files if os.path.isfile(file)):
-        total.update(digest.encode())
-    return total.hexdigest()
+def code_digest(root: Any, holding: Holding = Holding.CONSTANTS, files: set[Path] | None = None) -> str:
+    """Of the users' code that can be reached from `root`. The files that it covers are added to `files`."""
+    walk = _Walk(holding)
+    try:
+        walk.visit(root)
+    except Exception:
+        if holding is not Holding.STATE:
+            raise
+        return secrets.token_hex(16)  # what cannot be read is like nothing else
+    groups = [list(file_and_neighbours(Path(file))) for file in walk.files if os.path.isfile(file)]
+    if files is not None:
+        files.update(*groups)
+    walk.total.update("".join(sorted(map(files_digest, groups))).encode())
+    return walk.total.hexdigest()
 
 
-def _parts(item: Any, files: set[str], holding: Holding) -> list[Any]:
-    if isinstance(item, Mapping):
-        return list(item.items())
-    if isinstance(item, list | tuple):
-        return list(item)
-    if isinstance(item, set | frozenset):
-        return sorted(map(repr, item))
-    if isinstance(item, functools.partial):
-        return [item.func, item.args, item.keywords]
-    if isinstance(item, MethodType):
-        return [item.__func__, item.__self__]
-    if isinstance(item, CodeType):
-        return [item.co_code, item.co_consts, item.co_names]
-    if isinstance(item, FunctionType):
-        return _function_parts(item, files, holding)
-    if inspect.isclass(item):
-        file = getattr(sys.modules.get(item.__module__), "__file__", None) or ""
-        if item.__module__.startswith(("plumbench.", "builtins")) or _is_library(Path(file)):
-            return [item.__qualname__]
-        wanted = (FunctionType, *_CONSTANTS) if holding is Holding.STATE else FunctionType
-        return [item.__qualname__, item.__bases__, [v for v in vars(item).values() if isinstance(v, wanted)]]
-    if holding and dataclasses.is_dataclass(item):
-        return [type(item), *(getattr(item, field.name) for field in dataclasses.fields(item))]
-    own_state = holding and not type(item).__module__.startswith(("builtins", "logging", "threading"))
-    return [type(item), getattr(item, "__name__", None), getattr(item, "__dict__", None) if own_state else None]
+class _Walk:
+    def __init__(self, holding: Holding) -> None:
+        self._holding, self._with_state = holding, holding is Holding.STATE
+        self.total = xxhash.xxh3_128()
+        self.files: set[str] = set()
 
+    def visit(self, root: Any) -> None:
+        waiting = [root]
+        seen: dict[int, tuple[int, Any]] = {}  # each is held, so that its address is not used again
+        for count in itertools.count():
+            if not waiting:
+                return
+            if self._with_state and count > _MOST_STATE:
+                raise OverflowError
+            if isinstance(item := waiting.pop(), str | bytes | int | float | None | Path | np.generic):
+                self.total.update(f"{item!r},".encode())
+            elif id(item) in seen:
+                self.total.update(b"#%d," % seen[id(item)][0] if self._with_state else b"#")
+            else:
+                seen[id(item)], parts = (count, item), self._parts(item)
+                self.total.update(b"(%d," % len(parts))
+                waiting += reversed(parts)
 
-def _function_parts(function: FunctionType, files: set[str], holding: Holding) -> list[Any]:
-    closure = [cell.cell_contents for cell in function.__closure__ or () if _is_filled(cell)]
-    # The lists and dicts that a model closes over are often its scratch space.
-    held = [item for item in closure if holding or callable(item) or isinstance(item, str | int | float | tuple)]
-    file = function.__code__.co_filename
-    if (function.__module__ or "").startswith("plumbench.") or _is_library(Path(file)):
-        return [function.__qualname__, held]
-    files.add(file)
-    names = function.__code__.co_names
-    used = [function.__globals__.get(name) for name in names]
-    constants: list[Any] = [item for item in used if holding and isinstance(item, _CONSTANTS)]
-    if holding is Holding.STATE:
+    def _parts(self, item: Any) -> list[Any]:
+        if isinstance(item, np.ndarray):
+            return [item.shape, item.dtype.str, xxhash.xxh3_128_digest(item.tobytes())]
+        if isinstance(item, Mapping):
+            return list(item.items())
+        if isinstance(item, list | tuple):
+            return list(item)
+        if isinstance(item, set | frozenset):
+            return sorted(map(repr, item))
+        if isinstance(item, functools.partial):
+            return [item.func, item.args, item.keywords]
+        if isinstance(item, MethodType):
+            return [item.__func__, item.__self__]
+        if isinstance(item, CodeType):
+            return [item.co_code, item.co_consts, item.co_names]
+        if isinstance(item, FunctionType):
+            return self._function_parts(item)
+        return self._class_parts(item) if inspect.isclass(item) else self._object_parts(item)
+
+    def _class_parts(self, kind: type) -> list[Any]:
+        file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+        if kind.__module__.startswith(("plumbench.", "builtins")) or is_library(file):
+            return [kind.__qualname__]
+        members = {name: _unwrapped(member) for name, member in vars(kind).items()}
+        functions = [member for member in members.values() if isinstance(member, FunctionType)]
+        others = [member for name, member in members.items() if self._with_state and not name.endswith("__")]
+        return [kind.__qualname__, kind.__bases__, functions, others]
+
+    def _object_parts(self, item: Any) -> list[Any]:
+        kind = type(item)
+        if not self._holding or kind.__module__.startswith(("builtins", "logging", "threading")):
+            return [kind, getattr(item, "__name__", None)]
+        if dataclasses.is_dataclass(item) and not self._with_state:
+            return [kind, *(getattr(item, field.name, None) for field in dataclasses.fields(item))]
+        parts = [kind, getattr(item, "__name__", None), getattr(item, "__dict__", None)]
+        if self._with_state:
+            members = (member for base in kind.__mro__ for member in vars(base).values())
+            parts += [getattr(item, slot.__name__, None) for slot in members if isinstance(slot, MemberDescriptorType)]
+            if parts[2] is None and " at 0x" not in (text := repr(item)):
+                parts.append(text)  # such as a dtype or a device
+        return parts
+
+    def _function_parts(self, function: FunctionType) -> list[Any]:
+        held = list(_closure(function))
+        if not self._holding:  # the lists and dicts that a model closes over are often its scratch space
+            held = [item for item in held if callable(item) or isinstance(item, str | int | float | tuple)]
+        file = function.__code__.co_filename
+        if (function.__module__ or "").startswith("plumbench.") or is_library(file):
+            return [function.__qualname__, held]
+        self.files.add(file)
         names = _names_in(function.__code__)
-        constants = [function.__globals__.get(name) for name in names]
-        constants += [vars(item).get(name) for item in constants if _is_users_module(item) for name in names]
-    helpers = [item for item in used if isinstance(item, FunctionType)]
-    return [function.__code__, function.__defaults__, function.__kwdefaults__, held, helpers, constants]
+        used = [function.__globals__.get(name) for name in names]
+        if self._with_state:
+            used += self._read_from_modules(names, used)
+        kept = [item for item in used if self._counts(item)]
+        return [function.__code__, function.__defaults__, function.__kwdefaults__, held, kept]
+
+    def _counts(self, item: Any) -> bool:
+        if self._with_state or isinstance(item, FunctionType):
+            return True
+        is_settings = dataclasses.is_dataclass(item) and not inspect.isclass(item)
+        return bool(self._holding) and (is_settings or isinstance(item, _CONSTANTS))
+
+    def _read_from_modules(self, names: tuple[str, ...], used: list[Any]) -> list[Any]:
+        """What `pkg.sub.NAME` may be. A notebook's code has no file in which its imports could be found."""
+        modules: list[Any] = [item for item in (*used, *map(sys.modules.get, names)) if users_file(item)]
+        found: list[Any] = []
+        for module in modules:
+            self.files.add(module.__file__)
+            found += (own := [vars(module).get(name) for name in names])
+            modules += [item for item in own if users_file(item) and item not in modules]
+        return found
+
+
+def _unwrapped(member: Any) -> Any:
+    if isinstance(member, staticmethod | classmethod):
+        return member.__func__
+    if isinstance(member, functools.cached_property):
+        return member.func
+    return member.fget if isinstance(member, property) else member
 
 
 def _names_in(code: CodeType) -> tuple[str, ...]:
@@ -178,14 +184,7 @@ def _names_in(code: CodeType) -> tuple[str, ...]:
     return (*code.co_names, *itertools.chain.from_iterable(inner))
 
 
-def _is_users_module(item: Any) -> bool:
-    file = vars(item).get("__file__") if isinstance(item, ModuleType) else None
-    return bool(file) and not item.__name__.startswith("plumbench") and not _is_library(Path(str(file)))
-
-
-def _is_filled(cell: Any) -> bool:
-    try:
-        cell.cell_contents  # noqa: B018
-    except ValueError:
-        return False
-    return True
+def _closure(function: FunctionType) -> Iterable[Any]:
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # not filled yet
+            yield cell.cell_contents

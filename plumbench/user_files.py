@@ -5,11 +5,12 @@ import importlib.util
 import os
 import sys
 import time
-from collections.abc import Collection, Iterable
 from pathlib import Path
 from types import ModuleType
 
 import xxhash
+
+from plumbench.loaded_code import RUN_BY_PATH, changed_since, note_imports
 
 _imported_once: dict[Path, tuple[ModuleType, bytes]] = {}
 
@@ -54,49 +55,18 @@ def _files_by_package() -> dict[tuple[Path, str], list[str]]:
     return found
 
 
-def _is_edited(file: str, since_ns: int) -> bool:
-    return not os.path.exists(file) or os.stat(file).st_mtime_ns > since_ns
-
-
-def _forget(packages: Collection[str]) -> None:
-    for name in [name for name in list(sys.modules) if name.partition(".")[0] in packages]:
-        del sys.modules[name]
-
-
-_known_current: dict[str, int] = {}
-"""When each file was last known to be as it is in memory."""
-
-
-def forget_if_edited(files: Iterable[Path]) -> None:
-    """Have these files imported anew if one has changed since it can have been loaded, as in a notebook."""
-    ours = {os.path.realpath(file) for file in files}
-    names = {os.path.basename(file) for file in ours}
-    loaded = {
-        name: path
-        for name, file in _module_files().items()
-        if os.path.basename(file) in names and (path := os.path.realpath(file)) in ours
-        if not name.startswith(("plumbench", "__main__")) and Path(path) not in _imported_once
-    }
-    if loaded:
-        import psutil
-
-        started_ns = int(psutil.Process().create_time() * 1e9)
-        if any(_is_edited(file, _known_current.get(file, started_ns)) for file in loaded.values()):
-            _forget({name.partition(".")[0] for name in loaded})
-    _known_current.update(dict.fromkeys(ours, time.time_ns()))
-
-
 def _enter(folder: Path) -> None:
     """Make `import utils` mean this folder's utils.py as it is now, not that of the last model or an older one."""
     loaded = _files_by_package()
     own = [file for (home, _), files in loaded.items() if home == folder for file in files]
-    edited = any(_is_edited(file, _folders[folder]) for file in own)
+    edited = any(changed_since(file, _folders[folder]) for file in own)
     stale = {
         package
         for home, package in loaded
         if (edited if home == folder else (folder / package).is_dir() or (folder / f"{package}.py").exists())
     }
-    _forget(stale)
+    for name in [name for name in list(sys.modules) if name.partition(".")[0] in stale]:
+        del sys.modules[name]
     _folders[folder] = time.time_ns()
     sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
 
@@ -107,11 +77,12 @@ def import_file(path: Path) -> ModuleType:
     if path in _imported_once and _imported_once[path][1] == path.read_bytes():  # else old code gets a new digest
         return _imported_once[path][0]
     # Users' files are often called model.py or utils.py; the digest keeps them apart.
-    name = f"plumbench_user_{xxhash.xxh3_64_hexdigest(bytes(path))}"
+    name = f"{RUN_BY_PATH}{xxhash.xxh3_64_hexdigest(bytes(path))}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     module = importlib.util.module_from_spec(spec)
     _enter(path.parent)
+    note_imports()
     sys.modules[name] = module
     try:
         # Compiled from source: cached bytecode misses a same-size edit made within a second.

@@ -13,10 +13,12 @@ from plumbench.adapters.callables import predictor_of
 from plumbench.adapters.declare import Declared, declaration_of
 from plumbench.adapters.source_declaration import declaration_in_source, needed_parameters
 from plumbench.adapters.weights import checkpoint_digest
-from plumbench.code_digest import Holding, code_digest, file_and_neighbours, file_and_neighbours_digest
+from plumbench.code_digest import Holding, code_digest, files_digest
+from plumbench.code_files import file_and_neighbours
 from plumbench.contracts import LoadContext, Model, ModelSpec, Predictor
 from plumbench.errors import ModelError, PlumbenchError, changed_model, described, suggest
-from plumbench.user_files import forget_if_edited, import_file
+from plumbench.loaded_code import note_imports
+from plumbench.user_files import import_file
 from plumbench.waits import waiting
 
 PRIORITY = 60
@@ -26,9 +28,10 @@ class ObjectModel(Model):
     def __init__(self, spec: ModelSpec) -> None:
         super().__init__(spec, declaration_of(spec.target))
         target = spec.target.target if isinstance(spec.target, Declared) else spec.target
-        self._code = code_digest(target, Holding.CODE)
+        self.code_files = set()
+        self._code = code_digest(target, Holding.CODE, self.code_files)
         # Without an identity only --resume reuses results, and a counter or a cache must not stand in its way.
-        self.state = code_digest(target, Holding.STATE) if self.identified() else ""
+        self.state = code_digest(target, Holding.STATE, self.code_files) if self.identified() else ""
 
     def fingerprint(self) -> str:
         checkpoint = self.declaration.checkpoint
@@ -56,7 +59,9 @@ class SourceModel(Model):
 
     def __init__(self, spec: ModelSpec, file: Path, attribute: str, module_name: str | None = None) -> None:
         self.spec, self._file, self._attribute, self._module_name = spec, file, attribute, module_name
-        self._code = file_and_neighbours_digest(file)
+        self._files = list(file_and_neighbours(file))
+        self._code, self.code_folder = files_digest(self._files), file.parent
+        self.code_files = set(self._files if module_name else self._files[1:])  # FILE.py itself is always run anew
         declaration = declaration_in_source(file.read_bytes(), attribute)
         if declaration is None:
             target = self._import()
@@ -84,7 +89,7 @@ class SourceModel(Model):
         del held
         for name in [name for name, module in list(sys.modules.items()) if _is_model_file(module)]:
             del sys.modules[name]  # the last model's file, with whatever weights it holds
-        forget_if_edited(file_and_neighbours(self._file))
+        note_imports()
         try:
             with waiting(f"importing {self._file.name}"):
                 module = importlib.import_module(self._module_name) if self._module_name else import_file(self._file)
@@ -95,7 +100,7 @@ class SourceModel(Model):
                 f'Importing "{self._file}" raised {described(error)}',
                 "Run the file with Python to see the traceback.",
             ) from error
-        if file_and_neighbours_digest(self._file) != self._code:
+        if files_digest(self._files) != self._code:
             raise changed_model(self.spec.name)
         vars(module)["_plumbench_model"] = self._module_name is None
         try:

@@ -122,6 +122,10 @@ class Model(ABC):
     """Options that cannot change an output, such as a time-out. They are left out of the reuse key."""
     state: str = ""
     """For an object in memory, a digest of the values that it holds. It joins the reuse key."""
+    code_files: Collection[Path] = ()
+    """The users' files that the fingerprint covers, and that may be in memory already."""
+    code_folder: Path | None = None
+    """That of the model's own file."""
 
     def __init__(self, spec: ModelSpec, declaration: Declaration) -> None:
         self.spec = spec

@@ -1,6 +1,5 @@
 """From a run's table of samples to its record."""
 
-import os
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -86,7 +85,7 @@ def _problems(table: SampleTable) -> list[Problem]:
 
 
 def export_predictions(ledger: Ledger, folder: Path) -> None:
-    """Raw outputs as files that `predictions:PATH` reads. They are linked where possible, so they take space once."""
+    """Raw outputs as files that `predictions:PATH` reads. Copies, as editing a link would edit the cache."""
     files = {}
     with storing(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -96,11 +95,7 @@ def export_predictions(ledger: Ledger, folder: Path) -> None:
                 if stored := ledger.output_path(index, entries):
                     id_ = ledger.plan.steps[index].sample.id
                     files[id_] = safe_name(id_) + stored.suffix
-                    (folder / files[id_]).unlink(missing_ok=True)
-                    try:
-                        os.link(stored, folder / files[id_])
-                    except OSError:
-                        shutil.copyfile(stored, folder / files[id_])
+                    shutil.copyfile(stored, folder / files[id_])
     declaration = ledger.plan.run.scorer.settings.model
     index_file = SavedIndex(declaration.kind, dict(declaration.traits), files)
     write_atomically(folder / INDEX_FILE, msgspec.json.encode(index_file))

@@ -11,6 +11,7 @@ from plumbench.contracts import Call, Predictor, decode
 from plumbench.runner.calling import call_model
 from plumbench.runner.jobs import image_size
 from plumbench.runner.plan import Plan
+from plumbench.runner.store import DamagedEntryError, read_entry, write_entry
 
 _MIB = 1 << 20
 
@@ -21,6 +22,22 @@ def model_cost(predictor: Predictor, plan: Plan) -> dict[str, Any]:
     if plan.steps[0].saved is not None:
         return facts
     return {**facts, "cost": measure_cost(predictor, plan, count_flops=bool(plan.run.config.count_flops))}
+
+
+def stored_cost(folder: Path) -> dict[str, Any]:
+    with contextlib.suppress(DamagedEntryError):
+        return dict(read_entry(folder / "model"))
+    return {}
+
+
+def store_cost(folder: Path, facts: dict[str, Any], workers: int, timed: bool = True) -> None:
+    """The stored timings keep the batch size and the contention under which they were taken."""
+    if cost := facts.get("cost"):
+        earlier = stored_cost(folder).get("cost", {})
+        if earlier and not timed:
+            cost = {**earlier, "flops_g": cost["flops_g"]}
+        facts = {**facts, "cost": {**cost, "contended": earlier.get("contended", False) or (timed and workers > 1)}}
+    write_entry(folder / "model", facts)
 
 
 def measure_cost(predictor: Predictor, plan: Plan, count_flops: bool) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import xxhash
 from plumbench.code_digest import code_digest, package_digest
 from plumbench.contracts import Sample, Source
 from plumbench.errors import DataError
+from plumbench.loaded_code import outdated_imports
 from plumbench.registry import all_tasks
 from plumbench.runner.run import Run
 
@@ -104,4 +105,8 @@ def run_key(run: Run) -> str:
         run.config.seed,
         run.config.device,
     )
-    return code_digest(parts)
+    files = set(run.model.code_files)
+    key = code_digest(parts, files=files)
+    # Old code in memory must not store its results for the new code of its files.
+    outdated = outdated_imports(files) if run.model.identified() else []
+    return code_digest((key, outdated, run.model.spec.name)) if outdated else key

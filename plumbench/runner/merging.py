@@ -1,6 +1,5 @@
 """Joining the parts of `--shard I/N` runs. Scores come from the joined samples, through a single run's code."""
 
-import os
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -219,14 +218,11 @@ def _adopt_predictions(pieces: Sequence[Piece], folder: Path) -> None:
 
 
 def _adopt(origin: Path, name: str, target: Path) -> bool:
-    """Link or copy a file that a part's record names, if it lies in that part's folder."""
+    """Copy a file that a part's record names, if it lies in that part's folder."""
     source = (origin / name).resolve()
     if not source.is_relative_to(origin.resolve()) or not source.is_file():
         return False
     with storing(target):
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            os.link(source, target)
-        except OSError:
-            shutil.copyfile(source, target)
+        shutil.copyfile(source, target)
     return True

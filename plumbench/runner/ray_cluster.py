@@ -18,6 +18,7 @@ from plumbench.contracts import Progress
 from plumbench.contracts.progress import no_progress
 from plumbench.cores import usable_threads
 from plumbench.errors import ConfigError, ModelError, PlumbenchError, import_extra
+from plumbench.runner.cost import store_cost
 from plumbench.runner.crashes import TRIES, CrashLog
 from plumbench.runner.finishing import finish_block
 from plumbench.runner.jobs import Hands
@@ -26,7 +27,7 @@ from plumbench.runner.plan import Shard
 from plumbench.runner.ray_actor import REPORT_EVERY_S, Actor, Briefing, News
 from plumbench.runner.ray_local import start_local
 from plumbench.runner.ray_parcels import packed_parcel, packed_run, write_files
-from plumbench.runner.store import Row, write_entry
+from plumbench.runner.store import Row
 
 _CPUS_PER_ACTOR = 4
 _LONGEST_WHOLE_FIT = 256
@@ -111,7 +112,7 @@ class Cluster:
                 waiting.extendleft([shards] if shards else [])
                 self._replace(post)
                 calls[post.actor.brief.remote(briefing)] = post
-            elif not _store(ledger, news):
+            elif not _store(ledger, news, self.actors):
                 calls[post.actor.news.remote()] = post
             else:
                 idle.append(post)
@@ -230,11 +231,11 @@ def _may_try(shards: Sequence[Shard], ledger: Ledger, crashes: CrashLog) -> bool
     return False
 
 
-def _store(ledger: Ledger, news: News) -> bool:
+def _store(ledger: Ledger, news: News, actors: int) -> bool:
     """Whether the actor is free."""
     write_files(ledger.folder, news.files)
     if news.model_facts is not None:
-        write_entry(ledger.folder / "model", news.model_facts)
+        store_cost(ledger.folder, news.model_facts, actors)
     if news.error:
         raise news.error
     return news.finished

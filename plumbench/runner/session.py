@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from plumbench.config import RunConfig
-from plumbench.contracts import LoadContext
+from plumbench.contracts import LoadContext, Predictor
 from plumbench.contracts.progress import no_progress
 from plumbench.contracts.task import SharedRun
 from plumbench.cores import usable_threads
@@ -21,9 +21,10 @@ from plumbench.memory import collecting, keep_freed_memory
 from plumbench.record import RunRecord
 from plumbench.runner.assemble import blank_record, count_samples, describe_data, export_predictions
 from plumbench.runner.collect import collect
-from plumbench.runner.cost import model_cost
+from plumbench.runner.cost import model_cost, store_cost, stored_cost
 from plumbench.runner.crashes import CrashLog
 from plumbench.runner.identity import digest_of, run_key
+from plumbench.runner.late_imports import current_folder, note_late_imports
 from plumbench.runner.ledger import Ledger
 from plumbench.runner.model_slot import ModelSlot
 from plumbench.runner.pictures import draw_pictures
@@ -148,7 +149,8 @@ class Session:
                 attempt = read_entry(latest, str) if self.config.resume else attempt
             write_entry(latest, attempt)
             key = f"{key}-{attempt}"
-        return (UnstoredLedger if plan.in_memory else Ledger)(plan, cache_root() / "runs" / key, self._owner(run))
+        folder = current_folder(cache_root() / "runs" / key, run.model)
+        return (UnstoredLedger if plan.in_memory else Ledger)(plan, folder, self._owner(run))
 
     def _owner(self, run: Run) -> str:
         return digest_of(f"{self.id}:{run.slug}".encode()).hex()[:16]
@@ -169,12 +171,19 @@ class Session:
             self._work_on_ray(ledger, before)
             return
         crashes = CrashLog(self.folder / "crashes" / run.slug) if self._supervised else None
-        load = functools.partial(self.models.load, run.model)
-        Pipeline(ledger, load, usable_threads(self.workers), progress, before, crashes, self._worker == 0).run()
-        if self.config.count_flops:
-            load()
-        if predictor := self.models.held(run.model):
-            write_entry(ledger.folder / "model", model_cost(predictor, ledger.plan))
+        load = functools.cache(functools.partial(self._load, ledger))
+        try:
+            Pipeline(ledger, load, usable_threads(self.workers), progress, before, crashes, self._worker == 0).run()
+        finally:
+            if predicted := load.cache_info().currsize > 0:
+                note_late_imports(ledger.folder, run.model)  # again, for those of its first call
+        if predicted or self.config.count_flops:
+            store_cost(ledger.folder, model_cost(load(), ledger.plan), self.workers, timed=predicted)
+
+    def _load(self, ledger: Ledger) -> Predictor:
+        predictor = self.models.load(ledger.plan.run.model)
+        note_late_imports(ledger.folder, ledger.plan.run.model)
+        return predictor
 
     def _work_on_ray(self, ledger: Ledger, before: Mapping[str, float]) -> None:
         if self._supervised:
@@ -191,8 +200,7 @@ class Session:
         collected = collect(ledger)
         table = collected.table
         record.workers = self.workers
-        with contextlib.suppress(DamagedEntryError):
-            record.model_facts.update(read_entry(ledger.folder / "model"))
+        record.model_facts.update(stored_cost(ledger.folder))
         describe_data(record, ledger.plan)
         count_samples(record, table, collected.reused)
         summarise(record, table, run.scorer.metrics())

@@ -93,7 +93,7 @@ def _cost(record: RunRecord, table: SampleTable, readiness: dict[str, Any], reas
         **efficiency(measured["params_m"], measured["flops_g"]),
         **latency,
         "latency_ms_per_sample": latency["p50_ms"],
-        "contended": record.workers > 1,
+        "contended": measured.get("contended", record.workers > 1),
     }
     point = {
         "precision": cost["system_card"]["precision"],

@@ -5,7 +5,12 @@ from pathlib import Path
 import pytest
 from harness import write
 
-from plumbench.code_digest import file_and_neighbours_digest
+from plumbench.code_digest import code_digest, files_digest
+from plumbench.code_files import file_and_neighbours
+
+
+def file_and_neighbours_digest(file):
+    return files_digest(file_and_neighbours(file))
 
 
 @pytest.mark.parametrize(
@@ -40,3 +45,8 @@ def test_the_libraries_of_another_environment_are_not_read(monkeypatch):
     before = file_and_neighbours_digest(file)
     write(library, "x = 1")
     assert file_and_neighbours_digest(file) == before
+
+
+def test_options_that_spell_the_same_digits_differ():
+    values = ([1, 12], [11, 2], [[1], 12], [1, [12]], {"a": 1, "b": 2}, {"a": [1, "b", 2]})
+    assert len(set(map(code_digest, values))) == len(values)

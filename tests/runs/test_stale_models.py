@@ -1,7 +1,9 @@
 """Results are stored under the code and weights that made them, whatever changes while a process lives."""
 
+import dataclasses
 import importlib
 import sys
+import time
 import types
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import pytest
 
 import plumbench
 from plumbench import ModelError, RunConfig, get_task_spec
+from plumbench.code_digest import Holding, code_digest
 from plumbench.runner.matrix import plan_runs
 from plumbench.runner.session import Session, new_session_id
 
@@ -57,14 +60,43 @@ def error_of(depth_m):
     return scored(lambda rgb: np.full(rgb.shape[:2], depth_m)).metrics["absrel"].value
 
 
+def in_new_process(*models):
+    done = harness.command(
+        "bench", "monocular_depth", "--data=data", "--depth-scale=1000", *(f"--model={m}" for m in models)
+    )
+    assert done.code == 0, done.output
+    return [(run["metrics"]["absrel"]["value"], run["counts"]["reused"]) for run in harness.read_report()["runs"]]
+
+
 @pytest.mark.parametrize("model", ["stale_wrapper.py:predict", "stale_wrapper:predict"])
-def test_a_module_that_was_edited_since_its_import_is_imported_again(model):
+def test_an_old_module_in_memory_stores_nothing_for_its_edited_file(model):
     harness.write("stale_wrapper.py", WRAPPER)
     harness.write("stale_helper.py", "DEPTH_M = 1.0")
-    importlib.import_module("stale_wrapper")
-    for depth_m in (2.25, 3.125):
-        harness.write("stale_helper.py", f"DEPTH_M = {depth_m}")
-        assert scored(model).metrics["absrel"].value == error_of(depth_m)
+    wrapper = importlib.import_module("stale_wrapper")
+    time.sleep(0.02)  # file times are coarse
+    harness.write("stale_helper.py", "DEPTH_M = 2.25")
+    scored(model)
+    importlib.reload(wrapper.stale_helper)
+    assert scored(model).metrics["absrel"].value == error_of(2.25)
+    assert in_new_process(model)[0][0] == error_of(2.25)
+
+
+@pytest.mark.parametrize("place", ["{adding}\ndef predict(rgb):\n    pass", "def predict(rgb):\n    {adding}"])
+def test_a_file_that_is_found_through_sys_path_counts(place):
+    adding = "sys.path.append('third_party'); from network import DEPTH_M"
+    source = place.replace("def ", "@plumbench.model(revision='1')\ndef ").format(adding=adding)
+    harness.write("m.py", f"import sys, numpy, plumbench\n{source}\n    return numpy.full(rgb.shape[:2], DEPTH_M)")
+    for depth_m, reused in ((1.0, 0), (1.0, 6), (2.25, 0)):
+        harness.write("third_party/network.py", f"DEPTH_M = {depth_m}")
+        assert in_new_process("m.py:predict") == [(error_of(depth_m), reused)]
+
+
+def test_models_in_two_folders_take_turns():
+    for folder, depth_m in (("a", 1.0), ("b", 2.25)):
+        harness.write(f"{folder}/m.py", WRAPPER), harness.write(f"{folder}/stale_helper.py", f"DEPTH_M = {depth_m}")
+    runs = [scored(f"{folder}/m.py:predict") for folder in "abba"]
+    assert [run.metrics["absrel"].value for run in runs] == list(map(error_of, (1.0, 2.25, 2.25, 1.0)))
+    assert [run.counts.reused for run in runs] == [0, 0, 6, 6]
 
 
 def planned(model, *tasks):
@@ -118,3 +150,75 @@ def test_a_global_that_a_function_reads_is_one_of_its_settings(monkeypatch):
     scored(predict)
     monkeypatch.setattr(SETTINGS, "depth_m", 2.0)
     assert [scored(predict).counts.reused for _ in range(2)] == [0, 6]
+
+
+class Slotted:
+    __slots__ = ("value",)
+
+    def __init__(self, value):
+        self.value = value
+
+
+@dataclasses.dataclass
+class Lazy:
+    given: dataclasses.InitVar[float]
+    net: object = dataclasses.field(init=False)
+
+    def __post_init__(self, given):
+        self.value = given
+
+
+def of_class(**members):
+    return type("Net", (), members)()
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        Slotted,
+        Lazy,
+        lambda value: of_class(cfg=types.SimpleNamespace(value=value)),
+        lambda value: of_class(depth=staticmethod(lambda: value)),
+        lambda value: of_class(depth=property(lambda self: value)),
+        lambda value: Slotted(np.dtype(f"f{4 * value}")),
+        lambda value: Slotted([heads := [Slotted(0), Slotted(1)], heads[value - 1]]),
+    ],
+)
+def test_each_way_of_holding_a_setting_is_seen(make):
+    first, other, again = (code_digest(make(value), Holding.STATE) for value in (1, 2, 1))
+    assert first == again != other
+
+
+def test_a_state_that_cannot_be_read_is_never_reused():
+    np.savez("weights.npz", a=[1])
+    with np.load("weights.npz") as closed:
+        pass
+    assert code_digest(closed, Holding.STATE) != code_digest(closed, Holding.STATE)
+
+
+def test_a_metrics_settings_are_part_of_its_code(monkeypatch):
+    def share_near(depths):
+        return sum(depth < SETTINGS.depth_m for depth in depths)
+
+    before = code_digest(share_near)
+    monkeypatch.setattr(SETTINGS, "depth_m", 2.0)
+    assert code_digest(share_near) != before
+
+
+def test_editing_saved_predictions_leaves_the_cache_alone():
+    def saved():
+        outcome = harness.run("monocular_depth", model="row_prior", **DATA, save_predictions=True)
+        return min(outcome.paths["predictions"].glob("*.npy"))
+
+    depth_m = np.load(first := saved())
+    np.save(first, 3 * depth_m)
+    assert np.array_equal(np.load(saved()), depth_m)
+
+
+def test_reused_timings_keep_the_conditions_that_they_were_taken_under():
+    harness.write("m.py", "def predict(pictures):\n    return [rgb[..., 0] + 1.0 for rgb in pictures]")
+    model = "m.py:predict[batched=true,revision=v1]"
+    harness.command("bench", "monocular_depth", "--data=data", "--depth-scale=1000", f"--model={model}", "-n2")
+    again = harness.run("monocular_depth", model=model, **DATA, batch_size=1, count_flops=True)
+    cost = again.readiness["compute_cost"]
+    assert (again.result.counts.reused, cost["contended"], cost["system_card"]["batch_size"]) == (6, True, 8)

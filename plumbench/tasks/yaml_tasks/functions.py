@@ -10,7 +10,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from plumbench.code_digest import file_and_neighbours_digest
+from plumbench.code_digest import files_digest
+from plumbench.code_files import file_and_neighbours
 from plumbench.errors import ConfigError, suggest
 from plumbench.tasks.medical import hooks
 from plumbench.tasks.yaml_tasks.fields import FIELD_KEYS, Field
@@ -99,7 +100,7 @@ class Resolver:
 
     def __init__(self) -> None:
         self._outline = functools.cache(_outline)
-        self._digest = functools.cache(file_and_neighbours_digest)
+        self._digest = functools.cache(lambda file: files_digest(file_and_neighbours(file)))
         self._exists = functools.cache(os.path.isfile)
 
     def hook(self, key: str, value: Any, file: str) -> Hook:
