@@ -1,6 +1,7 @@
 """Asking an OpenAI-compatible server, through the official client, which also does the retrying."""
 
 import contextlib
+import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -20,7 +21,7 @@ from plumbench.adapters.loaders.endpoint import EndpointOptions, is_loopback, is
 from plumbench.adapters.resizing import resize_before_sending
 from plumbench.contracts import Call, Declaration, Predictor
 from plumbench.errors import ModelError
-from plumbench.redaction import HIDDEN, redact
+from plumbench.redaction import HIDDEN, redact, secrets_in
 
 MAX_RESPONSE_BYTES = 8 << 20
 FAILURES_BEFORE_GIVING_UP = 16
@@ -28,6 +29,10 @@ _CONNECT_TIMEOUT_S = 10.0
 _SHOWN_CHARACTERS = 300
 _SHORTEST_REAL_KEY = 8  # local servers get placeholders such as "1", and hiding those would change answers
 _FAULTS_OF_ONE_REQUEST = (400, 413, 422)
+_KEY_LIKE = re.compile(r"[\w.~+/=-]+")  # and not a stop_token such as </answer>, which a reply must keep
+_FILTER_CODES = ("content_filter", "content_policy_violation")
+_FILTERED = b'{"choices": [{"finish_reason": "content_filter"}]}'
+_CUT_OFF = ("length", "model_length")  # the second is Mistral's, for a full context
 _RESUME = "Then run the same command with --resume: stored replies are not asked for again."
 _KEY_HINT = "Name the variable that holds this server's key with --model-option=api_key_env=NAME."
 _HINTS = {
@@ -47,10 +52,12 @@ class _Part(msgspec.Struct):
 class _Message(msgspec.Struct):
     content: str | list[_Part] | None = None
     refusal: str | None = None
+    reasoning_content: Any = None
+    reasoning: Any = None
 
 
 class _Choice(msgspec.Struct):
-    message: _Message
+    message: _Message | None = None
     finish_reason: str | None = None
 
 
@@ -71,9 +78,10 @@ def _reply(body: bytes) -> dict[str, Any]:
     completion = msgspec.json.decode(body, type=_Completion)
     if not completion.choices:
         raise ValueError("it has no choices")
-    message, reason = completion.choices[0].message, completion.choices[0].finish_reason
-    truncated, refused = reason == "length", reason == "content_filter" or bool(message.refusal)
-    if reason in ("error", "abort") or (message.content is None and not (truncated or refused)):
+    message, reason = completion.choices[0].message or _Message(), completion.choices[0].finish_reason
+    truncated, refused = reason in _CUT_OFF, reason == "content_filter" or bool(message.refusal)
+    only_thought = reason == "stop" and bool(message.reasoning_content or message.reasoning)
+    if reason in ("error", "abort") or (message.content is None and not (truncated or refused or only_thought)):
         raise ValueError(f'it has no finished text, and its finish_reason is "{reason}"')
     text = message.content or message.refusal or ""
     usage = completion.usage or _Usage()
@@ -135,11 +143,13 @@ class EndpointPredictor(Predictor):
     def __init__(self, name: str, address: SplitResult, options: EndpointOptions, declaration: Declaration) -> None:
         self.concurrency = options.concurrency
         self._options, self._resize = options, resize_before_sending(declaration)
-        self._url, self._key = address._replace(query="").geturl(), key_for(address, options)
+        self._url, key = address._replace(query="").geturl(), key_for(address, options)
+        keys = (key or "", *filter(_KEY_LIKE.fullmatch, secrets_in(options.extra_body)))
+        self._keys = [text for text in keys if len(text) >= _SHORTEST_REAL_KEY]
         self._local = is_loopback(address)
         fields = {"model": name, "temperature": options.temperature, "max_completion_tokens": options.max_new_tokens}
         self._body = {key: value for key, value in fields.items() if value is not None} | options.extra_body
-        self._client = _client_for(address, self._key, options)
+        self._client = _client_for(address, key, options)
         self._lock = threading.Lock()
         self._failures_in_a_row = 0
         self._gave_up: ModelError | None = None
@@ -198,6 +208,8 @@ class EndpointPredictor(Predictor):
                 return bytes(response.read())
         except openai.APIStatusError as error:
             status = error.status_code
+            if status == 400 and error.code in _FILTER_CODES:  # the question was refused, and would be again
+                return _FILTERED
             redirect = "Redirects are not followed: give the final address." if status < 400 else "Check the server."
             raise self._failure(
                 f"answered HTTP {status}: {self._shown(str(error.body or ''))}",
@@ -222,8 +234,10 @@ class EndpointPredictor(Predictor):
         return ModelError(message, hint)
 
     def _without_key(self, text: str) -> str:
-        return text.replace(self._key, HIDDEN) if self._key and len(self._key) >= _SHORTEST_REAL_KEY else text
+        for key in self._keys:
+            text = text.replace(key, HIDDEN)
+        return text
 
     def _shown(self, text: str) -> str:
         """The key is hidden before the text is cut, since a part of it would not be recognised."""
-        return " ".join(redact(self._without_key(text)).split())[:_SHOWN_CHARACTERS]
+        return " ".join(redact(self._without_key(text), self._options.extra_body).split())[:_SHOWN_CHARACTERS]

@@ -2,23 +2,36 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 HIDDEN = "***"
 _SECRET_NAME = re.compile(
-    r"(^|[_-])((api_?)?key|token|secret|password|passwd|credentials?|auth(orization)?|headers)$",
+    r"(^|[_-]|(?-i:(?<=[a-z])(?=[A-Z])))"
+    # api_key_env should name a variable, but is easily given the key.
+    r"((api_?)?key|api_key_env|token|secret|password|passwd|credentials?|auth(orization)?|headers)$",
     re.IGNORECASE,
 )
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s@]+(?=@)|(?<=[?&])[\w-]*(key|token|sig\w*)=[^&\s'\"]+", re.I)
 _SHORTEST_SECRET = 6  # hiding shorter values, such as "1" or "true", would garble every message
 
 
+def secrets_in(value: Any, is_secret: bool = False) -> Iterator[str]:
+    """The values that stand under a secret name, at any depth."""
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from secrets_in(item, is_secret or bool(_SECRET_NAME.search(str(name))))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from secrets_in(item, is_secret)
+    elif is_secret and len(text := str(value).removeprefix("Bearer ")) >= _SHORTEST_SECRET:
+        yield text
+
+
 def redact(text: str, options: Mapping[str, Any] | None = None) -> str:
     """Hide credentials in addresses, and the values of secret options and environment variables."""
-    for name, value in (*os.environ.items(), *(options or {}).items()):
-        if _SECRET_NAME.search(name) and len(str(value)) >= _SHORTEST_SECRET:
-            text = text.replace(str(value), HIDDEN)
+    for secret in sorted(secrets_in([os.environ, options]), key=len, reverse=True):
+        text = text.replace(secret, HIDDEN)
     return _URL_SECRETS.sub(HIDDEN, text)
 
 

@@ -68,7 +68,10 @@ def key_for(address: SplitResult, options: EndpointOptions) -> str | None:
         key = str(options.api_key)
     elif options.api_key_env:
         if not (key := os.environ.get(options.api_key_env, "")):
-            raise ModelError("The environment variable that api_key_env names is empty or not set.", "Export it.")
+            raise ModelError(
+                "The environment variable that api_key_env names is empty or not set.",
+                "Export it. api_key_env takes the variable's name, not the key.",
+            )
     else:
         paired = not options.base_url or is_loopback(address) or is_openai(address)
         key = os.environ.get("OPENAI_API_KEY", "") if paired else ""

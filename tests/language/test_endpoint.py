@@ -1,3 +1,4 @@
+import contextlib
 import os
 import socket
 import threading
@@ -239,3 +240,44 @@ def test_a_third_party_is_not_told_the_openai_account(monkeypatch):
     with serving(lambda request: completion(RIGHT)) as server:
         ask(server.url, rows=1)
     assert "private-1" not in str(server.requests[0].headers)
+
+
+@pytest.mark.parametrize(
+    ("response", "truncated", "refused"),
+    [
+        (Response(b'{"error": {"code": "content_filter", "message": "filtered"}}', 400), 0, 1),
+        (Response(b'{"choices": [{"finish_reason": "content_filter"}]}'), 0, 1),
+        (completion(None, reasoning_content=RIGHT), 0, 0),
+        (completion(None, reasoning=RIGHT), 0, 0),
+        (completion("<think>", "model_length"), 1, 0),
+    ],
+)
+def test_an_outcome_that_would_repeat_is_a_wrong_answer(response, truncated, refused):
+    with serving(lambda request: response) as server:
+        result = ask(server.url, rows=1).result
+    assert (result.status, result.metrics["parse_rate"].value) == ("ok", 0)
+    assert (result.details["replies"]["truncated"], result.details["replies"]["refused"]) == (truncated, refused)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"api_key_env": KEY},
+        {"extra_body": {"api_key": KEY}},
+        {"extra_body": {"sources": [{"accessToken": KEY}]}},
+        {"extra_body": {"headers": {"X-Pass": f"Bearer {KEY}"}}},
+    ],
+)
+def test_a_key_in_another_option_reaches_no_file(options, cache):
+    echoes = [completion(f"You sent {KEY}"), failure(400, f"Bad body {KEY}"), Response(b"x" * 290 + KEY.encode())]
+    with serving(lambda request: echoes[int(request.prompt[9])]) as server, contextlib.suppress(ModelError):
+        assert KEY[:9] not in str(harness.sample_rows(ask(server.url, rows=3, **options)))
+    files = [path for folder in (cache, Path("plumbench-results")) for path in folder.rglob("*") if path.is_file()]
+    assert "report.json" in [path.name for path in files]
+    assert not [path for path in files if KEY[:9].encode() in path.read_bytes()]
+
+
+def test_a_stop_token_is_not_taken_for_a_key():
+    with serving(lambda request: completion("<answer>1</answer>")) as server:
+        outcome = ask(server.url, rows=1, extra_body={"stop_token": "</answer>"})
+    assert harness.sample_rows(outcome)[0]["answer"] == "<answer>1</answer>"
