@@ -16,7 +16,9 @@ WORSE_SIGN = {"lower": 1, "higher": -1}
 
 
 def add_up(statistics: Sequence[Any]) -> Any:
-    return functools.reduce(operator.add, map(np.asarray, statistics))
+    """In 64 bits: NumPy would OR booleans, wrap small integers and round short floats."""
+    first, *others = map(np.asarray, statistics)
+    return functools.reduce(operator.add, others, first.astype(np.promote_types(first.dtype, np.int64)))
 
 
 @dataclass(frozen=True)
@@ -26,13 +28,15 @@ class Pool:
     Each sample gives plain data under `key`. `merge` joins a non-empty list of them, or of its own
     results, without changing them. `finish` gives the scores by metric key; keys that no metric
     declares, such as per-class tables, become the report's details. `leave_one_out` is an optional
-    fast form of `[finish(merge(all but part)) for part in parts]`, for the declared keys.
+    fast form of `[finish(merge(all but part)) for part in parts]`, for the declared keys. `counted` says which
+    of a run's parts the scores take account of, where no part shows that alone; the others have no value.
     """
 
     key: str
     finish: Callable[[Any], Mapping[str, Any]]
     merge: Callable[[Sequence[Any]], Any] = add_up
     leave_one_out: Callable[[Sequence[Any]], Sequence[Mapping[str, Any]]] | None = None
+    counted: Callable[[Sequence[Any]], Sequence[bool]] | None = None
 
 
 @dataclass(frozen=True)

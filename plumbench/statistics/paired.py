@@ -134,7 +134,7 @@ def _one_column(metric: Metric, table: SampleTable, ids: list[str]) -> SampleTab
 
 def _paired_rows(metric: Metric, before: SampleTable, now: SampleTable, rows: Rows) -> tuple[Rows, list[str]]:
     """The rows on which the baseline has a value. Where `now` has none, it is given the worst that either has."""
-    had, has = is_defined(metric, before)[rows], is_defined(metric, now)[rows]
+    had, has = is_defined(metric, before)[rows], is_defined(metric, now, beside=before)[rows]
     lost, gained = rows[had & ~has], int((has & ~had).sum())
     if not had.any():
         raise NotComparableError("its score is null in the baseline")

@@ -28,10 +28,20 @@ def has_column(metric: Metric, table: SampleTable) -> bool:
     return metric.pool.key in table.statistics if metric.pool else metric.key in table.values
 
 
-def is_defined(metric: Metric, table: SampleTable) -> NDArray[np.bool_]:
-    if metric.pool:
-        return np.array([part is not None for part in table.statistics[metric.pool.key]], dtype=bool)
-    return ~np.isnan(table.values[metric.key])
+def is_defined(metric: Metric, table: SampleTable, beside: SampleTable | None = None) -> NDArray[np.bool_]:
+    """`beside` is a run to compare with, whose parts also show which ones a pool passes over."""
+    if not (pool := metric.pool):
+        return ~np.isnan(table.values[metric.key])
+    column = table.statistics[pool.key]
+    defined = np.array([part is not None for part in column], dtype=bool)
+    if pool.counted:
+        own = [part for part in column if part is not None]
+        counted = np.array(pool.counted(own), dtype=bool)
+        if beside:
+            others = [part for part in beside.statistics[pool.key] if part is not None]
+            counted &= np.array(pool.counted(own + others)[: len(own)], dtype=bool)
+        defined[defined.copy()] = counted
+    return defined
 
 
 def plain(value: Any) -> float | None:
