@@ -89,6 +89,8 @@ class Sample:
     The model gets the values of `inputs`, in order, and nothing else. `context` is for scoring
     (poses, intrinsics). The tags `scene`, `phase`, `tier` and `view` have a meaning; any tag is a slice.
     A clip holds its `frames`, which are scored one by one; its own `inputs` serve whole-clip models.
+    `adapted` names inputs that are written to suit the model, such as a prompt. Runs may differ in those, but for
+    their files, and still be compared; what they take from the data belongs in `truth` or `context` too.
     """
 
     id: str
@@ -97,6 +99,7 @@ class Sample:
     tags: Mapping[str, str] = field(default_factory=dict)
     context: Mapping[str, Any] = field(default_factory=dict)
     frames: tuple["Sample", ...] = ()
+    adapted: tuple[str, ...] = ()
 
 
 def cell_of(tags: Mapping[str, str]) -> tuple[str | None, str | None, str | None]:

@@ -45,6 +45,8 @@ def data_label(run: RunRecord) -> str:
         notes.append(f"part {part['index']} of {part['count']}")
     if run.absent:
         notes.append(f"partial: {run.absent} listed entries are absent, {run.counts.planned} run")
+    if unused := run.data_facts.get("unused_files"):
+        notes.append(f"partial: {plural(unused['count'], 'file')} not used, such as {unused['examples'][0]}")
     if run.limit and run.limit < run.available:
         notes.append(f"limited to {run.limit} of {run.available}")
     return f"{run.data} ({', '.join(notes)})" if notes else run.data
@@ -162,7 +164,8 @@ def comparable_groups(runs: Iterable[RunRecord]) -> list[list[RunRecord]]:
 
 
 def headline_keys(run: RunRecord, most: int = 6) -> list[str]:
-    keys = [key for key in (run.primary_metric, *run.metrics) if key in run.metrics]
+    shown = run.data_facts.get("headline_metrics", run.metrics)
+    keys = [key for key in (run.primary_metric, *shown) if key in run.metrics]
     return list(dict.fromkeys(keys))[:most]
 
 

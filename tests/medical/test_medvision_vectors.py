@@ -78,8 +78,10 @@ def test_pictures(case):
     if "values" in case:
         image = np.array(case["values"], np.float32)[..., None]
         fields |= {"image_size_2d": image.shape[:2], "slice_idx": 0}
-    picture = question("area", 1.0, Variant(reshape_hw=case["reshape_image_hw"]), {"image": image}, **fields).picture()
-    assert picture.load().transpose(2, 0, 1).tolist() == [right(case)["grey"]] * 3
+    for published in (True, False) if np.ptp(right(case)["grey"]) else (True,):  # the standard refuses a flat one
+        variant = Variant(reshape_hw=case["reshape_image_hw"], published=published)
+        picture = question("area", 1.0, variant, {"image": image}, **fields).picture()
+        assert picture.load().transpose(2, 0, 1).tolist() == [right(case)["grey"]] * 3
 
 
 @cases("mask_overlay")

@@ -64,7 +64,8 @@ class Visual(BuiltInHook):
     def __call__(self, doc: Doc, kwargs: Mapping[str, Any] | None = None) -> list[Any]:
         from PIL import Image
 
-        return [Image.fromarray(_question(_with_sources(doc), self.variant, kwargs).picture().load())]
+        variant = dataclasses.replace(self.variant, published=bool((kwargs or {}).get("published")))
+        return [Image.fromarray(_question(_with_sources(doc), variant, kwargs).picture().load())]
 
 
 @dataclass(frozen=True)

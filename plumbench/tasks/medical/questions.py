@@ -136,7 +136,7 @@ class Question:
             int(row.task_id),
         ) != _UNCALIBRATED_CT
         window = ct_window(row.label_name) if windowed and row.label_name else None
-        return SlicePicture(Slice(row.image_file, *place), window, self.shape, marks, overlay)
+        return SlicePicture(Slice(row.image_file, *place), window, self.shape, marks, overlay, self.variant.published)
 
     @property
     def structure(self) -> str:

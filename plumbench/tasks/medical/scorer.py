@@ -9,6 +9,7 @@ from typing import Any
 from plumbench.contracts import Dataset, Decoded, Metric, Panel, Sample, Settings, TaskSpec, Values
 from plumbench.errors import DataError, Excluded
 from plumbench.fixtures.medical.rows import BOX, Doc, Selection
+from plumbench.fixtures.medical.slices import SlicePicture
 from plumbench.fixtures.medical.source import PUBLISHED
 from plumbench.metrics.measurement import SMALLEST_TARGET, Errors, box_errors, measurement_errors
 from plumbench.metrics.measurement_answers import read_answer, read_answer_as_published
@@ -24,6 +25,7 @@ _UNNAMED = (
     'The prompt cannot name the structure. Write {"labels": {"1": "NAME"}} in a dataset.json '
     "beside the scans, or in a file for --set=names=FILE."
 )
+_FLAT = "The picture is one shade of grey, as MedVision would make it. Check the scan, or use --protocol=standard."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -51,6 +53,10 @@ def require_usable(kind: str, target: Sequence[float], published: bool = False) 
 
 def errors_of(answer: Sequence[float] | None, kind: str, target: Sequence[float], diagonal_mm: float | None) -> Errors:
     return box_errors(answer, target) if kind == "box" else measurement_errors(answer, target, diagonal_mm)
+
+
+def _was_flat(images: Any) -> bool:
+    return isinstance(images, list) and isinstance(images[0], SlicePicture) and images[0].was_flat()
 
 
 class MeasurementScorer(LanguageScorer):
@@ -104,7 +110,7 @@ class MeasurementScorer(LanguageScorer):
                     "named": bool(row.label_name or row.point_names or row.logged_target),
                 }
                 truth = {"kind": question.kind, "target": question.target}
-                yield Sample(record.id, inputs, truth, question.tags(), context)
+                yield Sample(record.id, inputs, truth, question.tags(), context, adapted=("images", "prompt"))
             except ValueError as error:
                 dataset.problems.append(f'sample "{record.id}": {error}')
 
@@ -123,7 +129,9 @@ class MeasurementScorer(LanguageScorer):
             values = {key: value for key, value in values.items() if keys.figure_key(key) != "avgMAE"}
         entry = Entry(kind, context.get("group", ""), context.get("dataset", ""), context.get("box_share"), errors)
         unnamed = not context.get("named", True) and self.variant.overlay == "none"
-        return {**values, keys.GROUPS: [entry], "flags": [UNREADABLE] * (answer is None) + [_UNNAMED] * unnamed}
+        flat = self._published and _was_flat(sample.sample.inputs.get("images"))
+        flags = [UNREADABLE] * (answer is None) + [_UNNAMED] * unnamed + [_FLAT] * flat
+        return {**values, keys.GROUPS: [entry], "flags": flags}
 
     def perfect_output(self, sample: Decoded) -> str:
         return f"<answer>{', '.join(map(repr, sample.truth['target']))}</answer>"

@@ -47,6 +47,7 @@ class YamlMeasurementScorer(MeasurementScorer):
         shape = self.variant.reshape_hw or self._hooks.kwargs.get("reshape_image_hw")
         self.variant = dataclasses.replace(self.variant, reshape_hw=shape)
         self._hooks.kwargs |= {"reshape_image_hw": shape} if shape else {}
+        self._hooks.kwargs["published"] = self.variant.published  # for a hook that wraps doc_to_visual
 
     def conditions(self) -> dict[str, str]:
         return self._hooks.conditions()
