@@ -77,6 +77,13 @@ def test_pictures_within_parquet():
         ("-3", 3, False),
         ("not yes", "yes", False),
         ("", ".", False),
+        ("2", 2.0, True),
+        ("2.50", 2.5, True),
+        ("0.1", float(np.float32(0.1)), True),
+        ("7", "007", False),
+        ("3.10", "3.1", False),
+        ("1", True, False),
+        (str(2**53), 2**53 + 1, False),
     ],
 )
 def test_exact_match(reply, target, right):
@@ -111,3 +118,29 @@ def test_fuzzed_rows():
             dataset, samples, _ = listed("shades", "rows")
             assert bool(samples) != bool(dataset.problems)
             describe(samples)
+
+
+@pytest.mark.parametrize("target", ["answer", '"{{ answer }}"'])
+@pytest.mark.parametrize(("answer", "reply"), [(2.0, "2"), ("Mes photos/1.PNG",) * 2])
+def test_a_target_is_what_its_row_means(target, answer, reply):
+    task = TASK.replace("target: answer", f"target: {target}")
+    rows = [{"answer": answer, "image": row["image"], "question": "?"} for row in ROWS]
+    result = run(shades(rows, task), model=lambda images, prompt: reply).result
+    assert (result.metrics["exact_match"].value, result.sampling.count) == (1, 3)
+
+
+@pytest.mark.parametrize("field", ["a", "{{ a }}"])
+def test_nan_is_no_value(field):
+    with pytest.raises(ValueError, match="nan"):
+        Field(field)({"a": float("nan")})
+
+
+def test_a_template_takes_keys_before_methods():
+    template = "{{ meta.values }} {{ other.keys() | join }} {{ '{}!'.format(other.a.upper()) }}"
+    assert Field(template)({"meta": {"values": "x"}, "other": {"a": "b"}}) == "x a B!"
+
+
+@pytest.mark.parametrize("part", ["m.values", "m['items'] | upper", "'a' ~ m.keys", "range", "m | map('upper')"])
+def test_a_template_writes_no_method(part):
+    with pytest.raises(ValueError, match=r"is a method|expected a field's value"):
+        Field(f"{{{{ {part} }}}}")({"m": {}})

@@ -1,34 +1,24 @@
 """Hooks that need no Python: a row's field or a template in place of a function, and exact match."""
 
-import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
+
+import numpy as np
 
 from plumbench.contracts import Derived, Ref, Source
 from plumbench.errors import suggest
 from plumbench.fixtures.files import ImageFile
-from plumbench.fixtures.medical.rows import Doc
+from plumbench.fixtures.medical.rows import AS_WRITTEN, Doc
 from plumbench.tasks.medical.hooks import framed
+from plumbench.tasks.yaml_tasks.templates import compiled, is_missing
 
 EXACT_MATCH = "exact_match"
 FIELD_KEYS = ("doc_to_visual", "doc_to_text", "doc_to_target")
 _TEMPLATE = re.compile(r"\{[{%]")
-
-
-@functools.cache
-def _compiled(template: str) -> Any:
-    from jinja2 import StrictUndefined
-    from jinja2.sandbox import SandboxedEnvironment
-
-    return SandboxedEnvironment(undefined=StrictUndefined, finalize=_not_null).from_string(template)
-
-
-def _not_null(value: Any) -> Any:
-    if value is None:
-        raise ValueError("a field of the template is null")
-    return value
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?", re.ASCII)
 
 
 def _embedded_picture(data: bytes) -> Any:
@@ -43,16 +33,22 @@ class Field:
 
     def value(self, doc: Doc) -> Any:
         if _TEMPLATE.search(self.name):
-            return _compiled(self.name).render(doc)
+            return compiled(self.name).render(doc)
         if doc.get(self.name) is None:
             known = (key for key, value in doc.items() if value is not None)
             raise ValueError(f'the row has no "{self.name}". {suggest(self.name, known)[:-1]}')
         return doc[self.name]
 
     def __call__(self, doc: Doc, kwargs: Mapping[str, Any] | None = None) -> str:
-        if not isinstance(value := self.value(doc), str | int | float) or not str(value).strip():
+        return framed(str(self.written(doc)), kwargs or {})
+
+    def written(self, doc: Doc) -> str | int | float:
+        """As the row has it, even if a file has that name."""
+        value = self.value({**doc, **doc.get(AS_WRITTEN, {})})
+        if not isinstance(value, str | int | float) or is_missing(value) or not str(value).strip():
             raise ValueError(f"expected text or a number, got {value!r:.80}")
-        return framed(str(value), kwargs or {})
+        is_float = _TEMPLATE.search(self.name) and _NUMBER.fullmatch(str(value)) and str(float(value)) == value
+        return float(value) if is_float else value
 
     def picture(self, doc: Doc) -> Ref:
         """From a path, or from the {"bytes": ...} that the datasets library writes to Parquet."""
@@ -67,6 +63,16 @@ def _plain(text: str) -> str:
     return " ".join(text.casefold().split()).removesuffix(".")
 
 
+def _is_number(answer: str, target: Any) -> bool:
+    """By value, since a column's type decides whether 2 is stored as 2.0, and 0.1 in 32 bits."""
+    if isinstance(target, bool) or not isinstance(target, int | float) or not _NUMBER.fullmatch(answer):
+        return False
+    if isinstance(target, int) or target.is_integer():
+        return Decimal(answer) == Decimal(str(target))
+    with np.errstate(over="ignore"):
+        return target in (float(answer), float(np.float32(answer)))
+
+
 @dataclass(frozen=True)
 class ExactMatch:
     """The reply, or its last <answer> block, is the target: but for case, spacing and a final full stop."""
@@ -76,4 +82,9 @@ class ExactMatch:
     def __call__(self, doc: Doc, results: Sequence[str]) -> dict[str, bool]:
         _, tagged, block = results[0].rpartition("</answer>")[0].rpartition("<answer>")
         answer = _plain(block if tagged else results[0])
-        return {EXACT_MATCH: bool(answer) and answer == _plain(str(self.load_target()(doc)))}
+        hook = self.load_target()
+        target = hook.written(doc) if isinstance(hook, Field) else hook(doc)
+        target = target.item() if isinstance(target, np.generic) else target
+        if is_missing(target):
+            raise ValueError(f"expected text or a number as the target, got {target}")
+        return {EXACT_MATCH: bool(answer) and (answer == _plain(str(target)) or _is_number(answer, target))}

@@ -1,24 +1,20 @@
 """A YAML task that is scored by the user's own hooks."""
 
-import functools
-import inspect
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from plumbench.contracts import Dataset, Decoded, Metric, Panel, Pool, Sample, Settings, TaskSpec, Values
+from plumbench.contracts import Dataset, Decoded, Metric, Panel, Sample, Settings, TaskSpec, Values
 from plumbench.errors import ConfigError, DataError, Excluded, suggest
 from plumbench.fixtures.medical.rows import Doc
 from plumbench.packing import pack, unpack
 from plumbench.tasks.language import UNREADABLE, LanguageScorer, reply_panel
-from plumbench.tasks.medical.keys import join_lists
+from plumbench.tasks.yaml_tasks.aggregators import is_failure, pool_key, pool_of
 from plumbench.tasks.yaml_tasks.calling import LoadedHooks, PlainDoc
 from plumbench.tasks.yaml_tasks.definition import Definition, Listed
 from plumbench.tasks.yaml_tasks.fields import EXACT_MATCH
-from plumbench.tasks.yaml_tasks.functions import Hook
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,39 +23,15 @@ class HookTask(TaskSpec):
     examples_optional: bool = True
 
 
-def _aggregate(hook: Hook, results: Sequence[Any]) -> float | None:
-    function = hook.load()
-    try:
-        extra = {"args": None} if "args" in inspect.signature(function).parameters else {}
-        value = function(unpack(pack(results)), **extra)  # a copy, which it may change
-        value = math.nan if value is None else float(np.asarray(value).item())
-    except ZeroDivisionError:
-        return None
-    except Exception as error:
-        raise ConfigError(
-            f"{hook.where} ({hook.name}): {type(error).__name__}: {error}", "Return one number for any list of results."
-        ) from error
-    return value if math.isfinite(value) else None
-
-
-def _finish(listed: Listed, results: Sequence[Any]) -> dict[str, float | None]:
-    return {listed.key: _aggregate(listed.aggregation, results)}
-
-
-def _pool_key(key: str) -> str:
-    return f"results of {key}"
-
-
 def metric_of(listed: Listed) -> Metric:
     if listed.higher_is_better is None and listed.key != EXACT_MATCH:
         raise ConfigError(f'the metric "{listed.key}" has no direction.', "Add higher_is_better: true or false.")
-    pool = Pool(_pool_key(listed.key), functools.partial(_finish, listed), join_lists)
     return Metric(
         key=listed.key,
         unit="value",
         better="lower" if listed.higher_is_better is False else "higher",
         description=f"{listed.aggregation.name} of process_results",
-        pool=None if listed.aggregation.built_in else pool,
+        pool=None if listed.aggregation.built_in else pool_of(listed),
     )
 
 
@@ -92,7 +64,8 @@ class HookScorer(LanguageScorer):
                 dataset.problems.append(f'sample "{record.id}": {error.message}')
                 continue
             case = doc.get("scan") if doc.get("case") in (None, "") else doc["case"]
-            yield Sample(record.id, inputs, truth, {} if case is None else {"scene": str(case)}, {"doc": PlainDoc(doc)})
+            tags = {} if case is None else {"scene": str(case)}
+            yield Sample(record.id, inputs, truth, tags, {"doc": PlainDoc(doc)}, adapted=("prompt",))
 
     def _results(self, doc: Doc, text: str) -> Mapping[str, Any]:
         results: Mapping[str, Any] = self._hooks.call("process_results", doc, [text.strip()], then=dict)
@@ -112,12 +85,12 @@ class HookScorer(LanguageScorer):
                 result = _plain_data(results[key])
                 if hook.built_in:
                     values[key] = hook.built_in.value_of(result)
-                # A failure that its aggregator passes over is undefined, so that the gate sees what was not answered.
-                elif result is not None and not (_is_failure(result) and _aggregate(hook, [result]) is None):
-                    values[_pool_key(key)] = [result]
+                elif result is not None:
+                    values[pool_key(key)] = [result]
             except (TypeError, ValueError) as error:
                 raise ConfigError(f'{hook.where} ({hook.name}) cannot take the result for "{key}": {error}.') from error
-        return {**values, "flags": [UNREADABLE] * _is_failure(results.get("SuccessRate"))}
+        success = results.get("SuccessRate")
+        return {**values, "flags": [UNREADABLE] * (isinstance(success, Mapping) and is_failure(success))}
 
     def perfect_output(self, sample: Decoded) -> str:
         return _perfect_reply(sample.truth)
@@ -126,10 +99,6 @@ class HookScorer(LanguageScorer):
         inputs = sample.load_inputs()
         texts = [Panel("Prompt", text=inputs["prompt"]), Panel("Truth", text=str(sample.truth))]
         return [*(Panel("Picture", image) for image in inputs["images"]), *texts, reply_panel(prediction)]
-
-
-def _is_failure(result: Any) -> bool:
-    return isinstance(result, Mapping) and not result.get("success", True)
 
 
 def _perfect_reply(truth: Any) -> str:
