@@ -70,6 +70,14 @@ class Scorer:
             context = {name: fields[name] for name in task.optional_modalities if name in fields}
             yield Sample(record.id, inputs, fields[task.truth], record.tags, context)
 
+    def facts(self, samples: Sequence[Sample]) -> dict[str, Any]:
+        """Data facts that depend on which samples `--limit` kept.
+
+        "headline_metrics" lists the keys to show first, of which the first becomes the primary metric.
+        "gated_with_primary" lists keys that a tolerance on the primary metric covers too.
+        """
+        return {}
+
     def split_clip(self, output: Any, clip: Sample) -> Sequence[Any]:
         """A whole-clip model's output as one raw output per frame."""
         count = len(output) if hasattr(output, "__len__") else type(output).__name__

@@ -55,6 +55,7 @@ def describe_data(record: RunRecord, plan: Plan) -> None:
     dataset = plan.dataset
     record.synthetic, record.absent, record.data_facts = dataset.synthetic, dataset.absent, dataset.facts
     record.available = plan.available
+    record.primary_metric = dataset.facts.get("headline_metrics", [record.primary_metric])[0]
 
 
 def count_samples(record: RunRecord, table: SampleTable, reused: int) -> None:

@@ -1,7 +1,8 @@
 """What makes two samples, or two runs, the same. Reuse and pairing rest on these digests."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,8 +10,10 @@ import numpy as np
 import xxhash
 
 from plumbench.code_digest import code_digest, package_digest
-from plumbench.contracts import Sample, Source
+from plumbench.contracts import Derived, Ref, Sample, Source
+from plumbench.contracts.samples import is_flat_list
 from plumbench.errors import DataError
+from plumbench.fixtures.files import FileRef
 from plumbench.loaded_code import outdated_imports
 from plumbench.registry import all_tasks
 from plumbench.runner.run import Run
@@ -21,7 +24,7 @@ class Digests(NamedTuple):
     """Of all that can change the sample's values."""
     truth: bytes
     inputs: bytes | None
-    """Of the input files. None for saved predictions, which do not read them."""
+    """Of the input files and inline inputs. None for saved predictions, which do not read them."""
 
 
 def digest_of(*parts: bytes) -> bytes:
@@ -42,6 +45,9 @@ def describe(value: Any) -> tuple[bytes, list[Source]]:
             return item.item()
         if isinstance(item, Mapping):
             return dict(item)
+        if isinstance(item, FunctionType) and "<" in item.__qualname__:  # a closure may hold its sample's data
+            held = [cell.cell_contents for cell in item.__closure__ or () if cell.cell_contents is not item]
+            return item.__qualname__, held, item.__defaults__, item.__kwdefaults__
         if callable(item):
             return getattr(item, "__qualname__", None) or code_digest(item)
         fix = "Wrap it in a reference, such as ImageFile(path)." if isinstance(item, os.PathLike) else ""
@@ -77,6 +83,28 @@ def truth_digest(sample: Sample) -> tuple[bytes, list[Source]]:
     return digest_of(description, *map(_digest_or_mark, sources)), sources
 
 
+def _inline_part(value: Any, known: Sequence[Any]) -> Any:
+    """An input less its references to files and to what is `known`, or None if nothing is left."""
+    if isinstance(value, Ref):
+        parts = (value, *value.arguments) if isinstance(value, Derived) else (value,)
+        if isinstance(value, FileRef) or any(part is other for part in parts for other in known):
+            return None
+        return None if describe(value)[1] else value
+    if isinstance(value, Mapping):
+        return {key: part for key, item in value.items() if (part := _inline_part(item, known)) is not None} or None
+    if type(value) in (list, tuple) and not is_flat_list(value):
+        items = [_inline_part(item, known) for item in value]
+        return items if any(item is not None for item in items) else None
+    return None if isinstance(value, Source) else value
+
+
+def _inputs_digest(sample: Sample, context: Mapping[str, Any], files: bytes) -> bytes:
+    given = {k: v for k, v in sample.inputs.items() if not isinstance(v, FileRef) and k not in sample.adapted}
+    # Only some kinds of model are given a part of the truth or context, which the truth's digest covers anyway.
+    inline = given and _inline_part(given, [ref for ref in (sample.truth, *context.values()) if isinstance(ref, Ref)])
+    return digest_of(files, describe(inline)[0]) if inline else files
+
+
 def sample_digests(sample: Sample, saved: Mapping[str, Any] | None) -> Digests:
     """The truth's and the inputs' digests depend on the data alone, not on the kind of model or the metrics asked."""
     context = _context_besides_inputs(sample)
@@ -85,7 +113,8 @@ def sample_digests(sample: Sample, saved: Mapping[str, Any] | None) -> Digests:
     description, sources = describe((sample.inputs if saved is None else saved, sample.tags, inputs_in_context))
     files = digest_of(*(_digest_or_mark(source) for source in dict.fromkeys(sources) if source not in of_truth))
     places = str([(*of_truth, *sources).index(source) for source in sources]).encode()
-    return Digests(digest_of(truth, description, files, places), truth, files if saved is None else None)
+    inputs = _inputs_digest(sample, context, files) if saved is None else None
+    return Digests(digest_of(truth, description, files, places), truth, inputs)
 
 
 def run_key(run: Run) -> str:

@@ -11,6 +11,7 @@ from plumbench.contracts import DataRequest, Dataset, ProgressCallback, Sample, 
 from plumbench.errors import DataError, listing
 from plumbench.runner.identity import Digests, describe, digest_of, sample_digests
 from plumbench.runner.limit import spread
+from plumbench.runner.own_references import require_declared_fields
 from plumbench.runner.parts import positions_of_part
 from plumbench.runner.run import OwnLoader, Run
 from plumbench.waits import waiting
@@ -87,6 +88,7 @@ def make_plan(run: Run, progress: ProgressCallback) -> Plan:
         else None
     )
     positions = spread(samples, run.config.limit or available)
+    dataset.facts |= run.scorer.facts([samples[position] for position in positions])
     if run.config.shard and positions:
         positions = positions_of_part(run, samples, positions, dataset.facts)
     steps = _steps(run, samples, positions)
@@ -150,6 +152,7 @@ def _open(run: Run, progress: ProgressCallback) -> tuple[Dataset, list[Sample]]:
             raise DataError(
                 f'Task "{task.name}" gave {sample!r:.200}.', "Yield Sample(id=TEXT, inputs={NAME: VALUE}, truth=...)."
             )
+    require_declared_fields(samples)
     return dataset, samples
 
 

@@ -17,7 +17,7 @@ from plumbench.statistics.matching import NotComparableError, counterpart, envir
 from plumbench.statistics.messages import describe
 from plumbench.statistics.paired import LEFT_OUT, Difference, against_limit, against_run, rows_where
 from plumbench.statistics.rules import Rule, parse_rule, require_known, rules_for
-from plumbench.statistics.scores import has_column
+from plumbench.statistics.scores import has_column, is_defined
 from plumbench.statistics.stored import StoredRun, open_results, runs_of_report, write_baseline
 from plumbench.statistics.verdicts import corrected_confidence, judge
 from plumbench.table import SampleTable
@@ -107,9 +107,10 @@ def apply_gates(record: RunRecord, table: SampleTable | None, metrics: Sequence[
     # A rule on a metric that these settings leave out must fail, and not vanish.
     declared = [metric.key for task in all_tasks() if task.name == record.task for metric in task.metrics]
     given = [parse_rule(text) for text in config.tolerance or ()]
-    tags, with_primary = table.tags if table else {}, record.data_facts.get("gated_with_primary", ())
-    rules = rules_for(given, record.task, [*reported, *declared], record.primary_metric, tags, with_primary)
+    scope = (given, record.task, [*reported, *declared], record.primary_metric, table.tags if table else {})
+    asked, rules = rules_for(*scope), rules_for(*scope, record.data_facts.get("gated_with_primary", ()))
     rules = [rule for rule in rules if runs or rule.is_limit]
+    rules = [rule for rule in rules if rule in asked or not _lacks_truth(rule, reported.get(rule.subject), table)]
     record.gates = []
     if not rules:
         return
@@ -167,6 +168,16 @@ def _doubt_empty_passes(record: RunRecord, before: RunRecord, config: RunConfig)
             f"{gate.metric}: INCONCLUSIVE: 0, as in the baseline, so it cannot show a regression\n"
             f"  These got worse: {', '.join(worse[:8])}. Gate one as well, as with --tolerance='{worse[0]}'."
         )
+
+
+def _lacks_truth(rule: Rule, metric: Metric | None, table: SampleTable | None) -> bool:
+    """Whether the rule's slice has no sample that the metric is about."""
+    if not (rule.where and metric and metric.defined_by_truth and table and has_column(metric, table)):
+        return False
+    try:
+        return not is_defined(metric, table)[rows_where(table, dict(rule.where))].any()
+    except NotComparableError:
+        return False  # the gate will say what is wrong with the slice
 
 
 def _refusal(rule: Rule, error: NotComparableError) -> Gate:

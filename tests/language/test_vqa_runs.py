@@ -16,6 +16,7 @@ from plumbench.errors import ConfigError, DataError
 from plumbench.fixtures.hub_rpx import RPX_REPO, RPX_REVISION
 from plumbench.fixtures.vqa_lists import RPX_LIST, RPX_LIST_REVISION
 from plumbench.fixtures.vqa_rows import ReferenceCrop, png_sha256, question_record
+from plumbench.reports.terminal import scores_text
 from plumbench.runner.in_memory import score_outputs
 
 
@@ -155,3 +156,29 @@ def test_a_models_own_answer_format_changes_prompt_and_parser():
         return json.dumps({"bbox": [20, 25, 60, 75]})
 
     assert run(question_list(), percentages).result.metrics["bbox_mean_iou"].value == pytest.approx(1)
+
+
+YES = {"question_type": "spatial_lr_binary", "answer": "yes", "answer_bbox": None}
+
+
+def saying(word):
+    return lambda images, prompt: word if "yes or no" in prompt else RIGHT
+
+
+def test_a_list_of_yes_no_questions_shows_and_gates_their_accuracy():
+    data = question_list([row(k, **YES) for k in range(6)])
+    text = scores_text([run(data, saying("yes"), save_baseline="base.json").result])
+    assert ("binary_accuracy" in text, "null" in text) == (True, False)
+    gates = [gate for word in ("yes", "no") for gate in run(data, saying(word), baseline="base.json").result.gates]
+    assert [(gate.metric, gate.verdict) for gate in gates] == [("binary_accuracy", "pass"), ("binary_accuracy", "fail")]
+
+
+def test_a_mixed_list_gates_both_kinds_where_it_has_them():
+    data = question_list([row(k, **(YES if k % 2 else {})) for k in range(12)])
+    run(data, saying("yes"), save_baseline="base.json")
+    gates = run(data, saying("no"), baseline="base.json").result.gates
+    assert {g.metric: g.verdict for g in gates} == {"bbox_accuracy_at_0_5": "pass", "binary_accuracy": "fail"}
+    boxes = ["[question_type=attr_single_color]=2%"]
+    assert run(data, saying("yes"), baseline="base.json", tolerance=boxes).result.passed
+    run(data, saying("yes"), limit=1, save_baseline="one.json")
+    assert [gate.verdict for gate in run(data, saying("yes"), limit=1, baseline="one.json").result.gates] == ["pass"]

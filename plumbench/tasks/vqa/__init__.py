@@ -31,7 +31,7 @@ def _register(name: str, display_name: str, description: str, in_context: bool) 
             protocols=PROTOCOLS,
             # No in-context question asks for yes or no.
             options=prompts.OPTIONS[: 1 if in_context else None],
-            metrics=[metric for metric in keys.METRICS if not (in_context and metric.key == "binary_accuracy")],
+            metrics=[metric for metric in keys.METRICS if not (in_context and metric.key == keys.YES_NO)],
             examples=keys.EXAMPLES[: 1 if in_context else None],
             rank_by="bbox_mean_giou",
             scorer=QuestionScorer,

@@ -7,6 +7,7 @@ from plumbench.contracts import Metric, Pool, WorkedExample
 from plumbench.metrics.vqa import ACCURACY_THRESHOLDS, mean_of_cells, merge_sums, summary_by_type
 from plumbench.tasks.language import COMPLETE_REPLY_RATE
 
+YES_NO = "binary_accuracy"
 BY_TYPE = Pool("sums_by_type", summary_by_type, merge_sums)
 BY_CELL = Pool("sums_by_cell", mean_of_cells, merge_sums)
 
@@ -21,7 +22,7 @@ _DESCRIPTIONS = {
     "bbox_label_accuracy": "The same, under RPX's other key",
     "bbox_label_token_f1": "F1 of the words of the name",
     "bbox_joint_label_exact_and_iou_at_0_5": "Share with the right name and IoU of at least 0.5",
-    "binary_accuracy": "Share of all yes/no questions that were answered correctly",
+    YES_NO: "Share of all yes/no questions that were answered correctly",
 }
 _GRADED = ("bbox_mean_accuracy_50_95", "bbox_mean_iou", "bbox_label_token_f1")
 
