@@ -153,3 +153,18 @@ def test_crowded_matches_are_searched_in_batches(monkeypatch):
     monkeypatch.setattr("plumbench.metrics.keypoints._CANDIDATES_AT_ONCE", 500)
     nearest = np.linalg.norm(true_sources[:, None] - sources, axis=2).argmin(1)
     assert covering_matches(sources, true_sources).tolist() == nearest.tolist()
+
+
+def test_the_second_picture_may_have_its_own_camera():
+    def zooms(rgb_a, rgb_b):  # 10 cm at 1 m, seen with a focal length of 200 px
+        points = np.argwhere(np.ones((32, 24)))
+        return points, 2 * (points - (26, 12)) + (16, 12)
+
+    def scored(**camera):
+        entries = [entry | camera for entry in pair_entries(frame_entries(frames=range(6), yaws_deg=[0] * 6))]
+        return values(run(TASK, data=manifest(entries, intrinsics=INTRINSICS), model=zooms))
+
+    assert scored(intrinsics_b=[200, 200, 16, 12])["mean_match_error"] == pytest.approx(0, abs=1e-5)
+    assert scored()["keypoint_acc"] < 0.2
+    with pytest.raises(DataError, match="intrinsics_a"):
+        scored(intrinsics_a=INTRINSICS)

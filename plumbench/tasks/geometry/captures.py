@@ -14,7 +14,7 @@ from plumbench.tasks.clips import clips_of
 from plumbench.tasks.geometry.shared_frames import shared
 
 _OF_A = {"rgb": "rgb", "pose": "pose_a", "depth": "depth", "intrinsics": "intrinsics"}
-_OF_B = {"rgb": "rgb_b", "pose": "pose_b", "depth": "depth_b", "intrinsics": "intrinsics"}
+_OF_B = {"rgb": "rgb_b", "pose": "pose_b", "depth": "depth_b", "intrinsics": "intrinsics_b"}
 _PER_FRAME_TAGS = ("frame_idx_b", "frame_b")
 
 
@@ -64,19 +64,22 @@ def captures_of(dataset: Dataset, needs: Sequence[str], labelled_by: str = "") -
         for position, record in enumerate(records):
             fields = record.fields
             is_pair = any(key in fields for key in ("rgb_b", "pose_a", "pose_b", labelled_by))
+            if is_pair and "intrinsics" in fields:
+                fields = {"intrinsics_b": fields["intrinsics"], **fields}
             own = ["rgb"] if labelled_by in fields else needs
             wanted = dict.fromkeys(names[need] for need in own for names in (_OF_A, _OF_B)) if is_pair else of_frames
-            if lacking := [name for name in wanted if name not in fields]:
+            if "intrinsics" in needs and "intrinsics_a" in fields:  # it would pass as a tag
+                dataset.problems.append(f'sample "{record.id}" has intrinsics_a; call the first camera intrinsics')
+            elif lacking := [name for name in wanted if name not in fields]:
                 dataset.problems.append(f'sample "{record.id}" has no {" and no ".join(lacking)}')
             elif is_pair:
-                _add_pair(capture, record)
+                _add_pair(capture, record, fields)
             elif capture.frames.setdefault(number := fields.get("frame", position), fields) is not fields:
                 dataset.problems.append(f'sample "{record.id}" repeats frame number {number} of its capture')
     return captures
 
 
-def _add_pair(capture: Capture, record: Record) -> None:
-    fields = record.fields
+def _add_pair(capture: Capture, record: Record, fields: Mapping[str, Any]) -> None:
     a, b = ({key: fields[name] for key, name in names.items() if name in fields} for names in (_OF_A, _OF_B))
     later = next((record.tags[key] for key in _PER_FRAME_TAGS if key in record.tags), "")
     numbers = (fields["frame"], int(later)) if "frame" in fields and later.isdecimal() else None
