@@ -116,3 +116,20 @@ def test_real_poses_give_the_known_rotation(real_data, folder, gap, angle_deg):
     outcome = run(TASK, data=real_data / folder, model=lambda a, b: np.eye(4), set={"frame_gap": gap})
     assert outcome.result.counts.scored == 1
     assert values(outcome)["rotation_error_deg"] == pytest.approx(angle_deg, abs=0.01)
+
+
+@pytest.mark.parametrize(("scale", "verdict"), [(1, "pass"), (1000, "fail"), (0.001, "fail")])
+def test_lengths_in_another_unit_are_flagged_and_fail_the_default_gate(scale, verdict):
+    def scaled(rgb_a, rgb_b):
+        pose = true_motion(rgb_a, rgb_b)
+        return pose[:3, :3], pose[:3, 3] * scale
+
+    data = manifest([entry for scene in "abc" for entry in frame_entries(scene, frames=range(7))])
+    run(TASK, data=data, model=true_motion, save_baseline="base.json")
+    outcome = run(TASK, data=data, model=scaled, baseline="base.json")
+    verdicts = {gate.metric: gate.verdict for gate in outcome.result.gates}
+    assert verdicts == {"auc_10deg": "pass", "translation_error_m_median": verdict}
+    assert {"50 times" in str(row["flags"]) for row in sample_rows(outcome)} == {verdict == "fail"}
+    free = run(TASK, data=data, model=scaled, baseline="base.json", model_option={"translation_scale": "unknown"})
+    assert [gate.metric for gate in free.result.gates] == ["auc_10deg"]
+    assert not any(row["flags"] for row in sample_rows(free))

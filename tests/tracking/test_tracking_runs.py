@@ -99,6 +99,14 @@ def test_swapped_phrases_track_well_but_find_the_wrong_objects():
     assert value(track(oracle, "manifest.json", set={"init": "text"}), "identity_mask_iou_mean") == 1
 
 
+def test_swapped_phrases_fail_the_default_gate():
+    moving_squares("abc")
+    options = {"data": "manifest.json", "set": {"init": "text"}}
+    track(oracle, save_baseline="base.json", **options)
+    gates = track(lambda frames, prompt: (12 - oracle(frames)) % 12, baseline="base.json", **options).result.gates
+    assert {gate.metric: gate.verdict for gate in gates} == {"hota": "pass", "identity_mask_iou_mean": "fail"}
+
+
 def test_other_phrases_are_other_data():
     moving_squares()
     write("other.json", Path("manifest.json").read_text().replace("blue cup", "mug"))

@@ -33,6 +33,8 @@ from plumbench.tasks.geometry.pose_keys import EXAMPLES, METRICS
 from plumbench.tasks.geometry.pose_output import TRAITS, PoseReader
 
 INVALID = "The pose is missing, not finite, or not a rotation. It counts as 180 degrees off, and as infinitely far."
+OFF_SCALE = "Its length is over 50 times off. Check that it is in metres, or declare translation_scale=unknown."
+_SHORTEST_JUDGED_M = 0.01  # below it, a sound model's noise can be 50 times the motion
 
 
 class PoseScorer(Scorer):
@@ -46,6 +48,8 @@ class PoseScorer(Scorer):
         captures, options = captures_of(dataset, ("rgb", "pose")), self.settings.options
         paper = self.settings.protocol.name == "rpx-paper"
         dataset.facts["pair_list"] = "paper" if paper else "manifest"
+        if self._reader.has_scale:  # the AUC sees only angles. The mean would be null after one invalid pose
+            dataset.facts["gated_with_primary"] = ["translation_error_m_median"]
         pairs = self._paper_list(captures, dataset) if paper else self._manifest_list(captures)
         if captures and not pairs and not dataset.problems:
             dataset.problems.append(
@@ -95,7 +99,8 @@ class PoseScorer(Scorer):
             for key, error in zip(ERROR_KEYS, errors, strict=True)
             if error is not None and math.isfinite(error)
         }
-        values |= {"invalid_pose_share": float(not valid), "flags": [] if valid else [INVALID]}
+        flags = [OFF_SCALE] * (has_scale and _is_off_scale(prediction, true)) if valid else [INVALID]
+        values |= {"invalid_pose_share": float(not valid), "flags": flags}
         values[PAIRS.key] = pair_row(errors, true, headline, tags.get("phase"), _number(cell_of(tags)))
         if chain := sample.context.get("chain"):
             values[CHAINS.key] = step_row(prediction, true, _number(chain[0]), chain[1], chain[2], has_scale)
@@ -111,6 +116,11 @@ class PoseScorer(Scorer):
             Panel("truth", text=_in_words(sample.truth)),
             Panel("prediction", text=_in_words(np.asarray(prediction))),
         ]
+
+
+def _is_off_scale(pred: Floats, true: Floats) -> bool:
+    pred_m, true_m = math.hypot(*pred[:3, 3].tolist()), math.hypot(*true[:3, 3].tolist())
+    return pred_m > 50 * max(true_m, _SHORTEST_JUDGED_M) or (true_m > _SHORTEST_JUDGED_M and 0 < pred_m < true_m / 50)
 
 
 def _number(name: object) -> int:

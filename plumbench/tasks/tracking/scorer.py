@@ -80,6 +80,8 @@ class TrackingScorer(Scorer):
         return {"init": self.init}
 
     def samples(self, dataset: Dataset) -> Iterator[Sample]:
+        if self.init == "text":  # hota is blind to which phrase a track answers
+            dataset.facts["gated_with_primary"] = ["identity_mask_iou_mean"]
         holder = LazyFrames if self.settings.model.traits.get("lazy_frames") else Stack
         for clip_id, tags, records in clips_of(dataset.records):
             if problem := self._problem(records):
