@@ -45,19 +45,41 @@ def predictor_of(target: Any, declaration: Declaration, spec: ModelSpec, context
         # Unless another option loads it, the model must take it. Otherwise other weights would be scored in its name.
         (offers if checkpoint in options.values() else options)["checkpoint"] = str(spec.base / checkpoint)
     device = {} if context.device == "auto" else {"device": context.device}
-    precision = options.pop("precision", None) if _is_torch_module(target) else None
+    precision, call = (options.pop(name, None) if _is_torch_module(target) else None for name in ("precision", "call"))
     if inspect.isclass(target):
         target, options, offers = target(**_arguments(target, options, offers | device)), {}, {}
-    if _is_torch_module(target):
-        from plumbench.adapters.torch_module import ModulePredictor
+    offers |= device
+    if not _is_torch_module(target):
+        return _plain_predictor(target, options, offers, declaration, context)
+    from plumbench.adapters.torch_module import ModulePredictor, OwnPredictPredictor
 
-        return ModulePredictor(target, context, precision, _arguments(target.forward, options, offers | device))
+    if _method_to_call(target, call) == "forward":
+        return ModulePredictor(target, context, precision, _arguments(target.forward, options, offers))
+    plain = _plain_predictor(target, options, offers, declaration, context)
+    return OwnPredictPredictor(target, plain, context, precision)
+
+
+def _method_to_call(module: Any, asked: Any) -> str:
+    predict = getattr(module, "predict", None)
+    is_method = callable(predict) and not _is_torch_module(predict)  # a layer may have that name
+    methods = ["predict", "forward"] if is_method else ["forward"]
+    if asked not in (None, *methods):
+        raise ModelError(
+            f'--model-option: call is "{asked}", but this module is called by {" or ".join(methods)}.',
+            suggest(str(asked), methods),
+        )
+    return str(asked or methods[0])
+
+
+def _plain_predictor(
+    target: Any, options: Mapping[str, Any], offers: Mapping[str, Any], declaration: Declaration, context: LoadContext
+) -> Predictor:
     function = getattr(target, "predict", target)
     if not callable(function):
         raise ModelError(
             f"Expected a function, or an object with predict() or __call__(), got {type(target).__name__}."
         )
-    if keywords := _arguments(function, options, offers | device):
+    if keywords := _arguments(function, options, offers):
         function = functools.partial(function, **keywords)
     return FunctionPredictor(function, declaration.batched, context.batch_size)
 

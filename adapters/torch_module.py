@@ -1,5 +1,6 @@
 """Running torch networks: evaluation mode, no gradients, batched."""
 
+import contextlib
 import copy
 import itertools
 from abc import abstractmethod
@@ -12,24 +13,44 @@ from numpy.typing import NDArray
 
 from plumbench.adapters.batch_sizing import BatchSizer
 from plumbench.adapters.devices import torch_device, torch_dtype
+from plumbench.adapters.module_loan import borrowed
 from plumbench.adapters.torch_transfers import CudaTrip, Trip, pinned
 from plumbench.contracts import Call, DeviceScoring, LoadContext, Predictor, Summed
 from plumbench.errors import PredictionError
+
+
+def _dtype_of(module: torch.nn.Module, precision: str | None) -> torch.dtype:
+    floats = (weights.dtype for weights in module.parameters() if weights.is_floating_point())
+    return next(floats, torch_dtype(precision) or torch.float32)
+
+
+def _facts(device: torch.device, dtype: torch.dtype, batch_size: int) -> dict[str, Any]:
+    return {
+        "device": str(device),
+        "device_name": torch.cuda.get_device_name(device) if device.type == "cuda" else None,
+        "precision": str(dtype).removeprefix("torch."),
+        "batch_size": batch_size,
+        "deterministic_algorithms": torch.are_deterministic_algorithms_enabled(),
+        "cudnn_benchmark": torch.backends.cudnn.benchmark,
+        "float32_matmul_precision": torch.get_float32_matmul_precision(),
+    }
 
 
 class TorchPredictor(Predictor):
     """Subclasses give `forward`, which gets calls whose arrays agree in shape. Running out of memory halves them."""
 
     def __init__(self, module: torch.nn.Module, context: LoadContext, precision: str | None = None) -> None:
-        self.device = torch_device(context)
-        self.torch_module = module.eval().to(device=self.device, dtype=torch_dtype(precision))
-        floats = (weights.dtype for weights in module.parameters() if weights.is_floating_point())
-        self.dtype = next(floats, torch_dtype(precision) or torch.float32)
+        self.device, self.torch_module = torch_device(context), module
+        self._set_up(torch_dtype(precision))
+        self.dtype = _dtype_of(module, precision)
         self.overlaps = self.device.type == "cuda"
         self._streams = (torch.cuda.Stream(self.device), torch.cuda.Stream(self.device)) if self.overlaps else None
         self._trip = Trip(self.device)
         self._sizer = BatchSizer(self.device, context.batch_size)  # after the streams, which start CUDA
         self.batch_size = self._sizer.fitting
+
+    def _set_up(self, dtype: torch.dtype | None) -> None:
+        self.torch_module.eval().to(device=self.device, dtype=dtype)
 
     @abstractmethod
     def forward(self, calls: Sequence[Call]) -> Sequence[Any]:
@@ -94,16 +115,7 @@ class TorchPredictor(Predictor):
         return type(output)(map(self._to_host, output)) if type(output) in (list, tuple) else copy.deepcopy(output)
 
     def facts(self) -> dict[str, Any]:
-        precision = str(self.dtype).removeprefix("torch.")
-        return {
-            "device": str(self.device),
-            "device_name": torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else None,
-            "precision": precision,
-            "batch_size": self._sizer.fitting,
-            "deterministic_algorithms": torch.are_deterministic_algorithms_enabled(),
-            "cudnn_benchmark": torch.backends.cudnn.benchmark,
-            "float32_matmul_precision": torch.get_float32_matmul_precision(),
-        }
+        return _facts(self.device, self.dtype, self._sizer.fitting)
 
     def close(self) -> None:
         self.torch_module = None
@@ -117,12 +129,23 @@ class ModulePredictor(TorchPredictor):
     def __init__(
         self, module: torch.nn.Module, context: LoadContext, precision: str | None, keywords: Mapping[str, Any]
     ) -> None:
-        super().__init__(module, context, precision)
         self._keywords = keywords
+        with contextlib.ExitStack() as self._loan:
+            super().__init__(module, context, precision)
+            self._loan = self._loan.pop_all()
+
+    def _set_up(self, dtype: torch.dtype | None) -> None:
+        self._loan.enter_context(borrowed(self.torch_module, self.device, dtype))
+
+    def close(self) -> None:
+        self._loan.close()
+        super().close()
 
     def forward(self, calls: Sequence[Call]) -> Sequence[Any]:
         columns = zip(*(call.inputs.values() for call in calls), strict=True)
-        return _unbatched(self.torch_module(*map(self._batched, columns), **self._keywords), len(calls))
+        inputs = list(map(self._batched, columns))
+        is_clip = any(getattr(batch, "ndim", 0) == 5 for batch in inputs)
+        return _unbatched(self.torch_module(*inputs, **self._keywords), len(calls), is_stack=is_clip)
 
     def _batched(self, column: Sequence[Any]) -> Any:
         if not isinstance(column[0], np.ndarray):
@@ -133,15 +156,39 @@ class ModulePredictor(TorchPredictor):
         return batch
 
 
-def _unbatched(output: Any, count: int) -> list[Any]:
+class OwnPredictPredictor(Predictor):
+    """A user's module, called through its own `predict` as a plain object is."""
+
+    def __init__(self, module: torch.nn.Module, plain: Predictor, context: LoadContext, precision: str | None) -> None:
+        self.torch_module, self._plain, self._precision = module, plain, precision
+        self.batch_size = plain.batch_size
+        # Its predict() makes the tensors, and may make them on the CPU, so it is moved only on request.
+        device = None if context.device == "auto" else torch_device(context)
+        self._loan = contextlib.ExitStack()
+        self._loan.enter_context(borrowed(module, device, torch_dtype(precision)))
+
+    @torch.no_grad()
+    def predict(self, calls: Sequence[Call]) -> Sequence[Any]:
+        return self._plain.predict(calls)
+
+    def facts(self) -> dict[str, Any]:
+        device = next((weights.device for weights in self.torch_module.parameters()), torch.device("cpu"))
+        return _facts(device, _dtype_of(self.torch_module, self._precision), self.batch_size)
+
+    def close(self) -> None:
+        self._loan.close()
+
+
+def _unbatched(output: Any, count: int, is_stack: bool = False) -> list[Any]:
+    """`is_stack`: the second axis counts frames or objects, and so is no channel to drop when it has one."""
     if isinstance(output, Mapping):
-        columns = {key: _unbatched(value, count) for key, value in output.items()}
+        columns = {key: _unbatched(value, count, is_stack or key == "masks") for key, value in output.items()}
         return [{key: column[index] for key, column in columns.items()} for index in range(count)]
     if isinstance(output, tuple):
-        return list(zip(*(_unbatched(part, count) for part in output), strict=True))
+        return list(zip(*(_unbatched(part, count, is_stack) for part in output), strict=True))
     if not isinstance(output, torch.Tensor | np.ndarray | list) or len(output) != count:
         got = tuple(output.shape) if isinstance(output, torch.Tensor | np.ndarray) else type(output).__name__
         raise PredictionError(f"Expected an output for each of {count} samples along the first axis, got {got}.")
     if isinstance(output, list):
         return output
-    return list(output[:, 0] if output.ndim == 4 and output.shape[1] == 1 else output)
+    return list(output[:, 0] if output.ndim == 4 and output.shape[1] == 1 and not is_stack else output)

@@ -1,13 +1,16 @@
 """torch modules, and small checkpoints of the real depth architectures."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import rgbd_folder, run
+from harness import read_report, rgbd_folder, run
 from PIL import Image
 
 from plumbench import ConfigError, ModelError
+from plumbench.adapters.catalog import recognise_model
+from plumbench.contracts import Call, LoadContext, ModelSpec
 
 torch = pytest.importorskip("torch")
 
@@ -127,3 +130,88 @@ def test_a_checkpoint_is_known_by_its_weights():
     network.save_pretrained("dpt", state_dict=dict(list(network.state_dict().items())[:-1]))
     with pytest.raises(ModelError, match="lacks 1 of its weights"):
         score("dpt")
+
+
+class Deployed(RedChannel):
+    """Its forward() gives half the depth."""
+
+    def forward(self, pictures):
+        return super().forward(pictures) / 2
+
+    def predict(self, rgb):
+        return 2 * self(torch.from_numpy(rgb).permute(2, 0, 1)[None] / 255)[0, 0]
+
+
+def absrel(outcome):
+    assert outcome.result.status == "ok", outcome.result.problems
+    return round(outcome.result.metrics["absrel"].value, 5)
+
+
+def test_a_modules_own_predict_is_called_unless_forward_is_asked_for():
+    rgbd_folder(frames=2)
+    outcome = score(module := Deployed())
+    assert (absrel(outcome), module.batches, module.training) == (0, [(1, False)] * 2, True)
+    assert '"params_m": 0.0' in json.dumps(read_report())
+    assert (absrel(score(Deployed)), absrel(score(Deployed, model_option={"call": "forward"}))) == (0, 0.5)
+    with pytest.raises(ModelError, match="is called by forward"):
+        score(RedChannel, model_option={"call": "predict"})
+
+
+def test_a_layer_called_predict_is_no_method():
+    rgbd_folder(frames=2)
+    module = RedChannel()
+    module.predict = torch.nn.Identity()
+    assert absrel(score(module)) == 0
+
+
+@pytest.mark.parametrize("kind", [RedChannel, Deployed])
+def test_the_callers_module_is_handed_back_as_it_came(kind):
+    rgbd_folder(frames=2)
+    module, seen = kind(), []
+    module.norm = torch.nn.BatchNorm2d(1).eval()
+    module.norm.running_mean += 100.9
+    module.gain.grad = torch.tensor(100.9)
+    module.register_forward_hook(lambda *_: seen.append(module.gain.dtype))
+    before = {name: tensor.clone() for name, tensor in module.state_dict().items()}
+    assert absrel(score(module, model_option={"precision": "bf16"})) > 0
+    assert set(seen) == {torch.bfloat16}
+    torch.testing.assert_close((module.state_dict(), module.gain.grad), (before, torch.tensor(100.9)), rtol=0, atol=0)
+    assert [part.training for part in module.modules()] == [True, True, False]
+    assert absrel(score(module, model_option={"precision": "fp32"})) == 0
+
+
+def test_train_may_return_nothing():
+    class Frozen(RedChannel):
+        def train(self, mode=True):
+            super().train(mode)
+
+    rgbd_folder(frames=2)
+    assert absrel(score(Frozen)) == 0
+
+
+@pytest.mark.parametrize("layer", [torch.nn.Dropout(), torch.nn.BatchNorm2d(1, eps=1e-12)])
+def test_an_exported_graph_runs_if_it_was_exported_for_evaluation(layer):
+    def exported(training):
+        module = torch.nn.Sequential(RedChannel().eval(), layer.train(training))
+        return torch.export.export(module, (torch.rand(2, 3, 24, 32),)).module()
+
+    rgbd_folder(frames=2)
+    assert absrel(score(exported(False))) == 0
+    assert absrel(score(torch.nn.Sequential(exported(False), torch.nn.Dropout()))) == 0
+    with pytest.raises(ModelError, match="in training mode"):
+        score(exported(True))
+
+
+@pytest.mark.parametrize(
+    ("shape", "forward", "expected"),
+    [
+        ((4, 5, 3), lambda x: {"masks": x[:, :1], "depth": x[:, :1]}, {"masks": (1, 4, 5), "depth": (4, 5)}),
+        ((1, 4, 5, 3), lambda x: {"depth": x[:, :, 0]}, {"depth": (1, 4, 5)}),
+    ],
+)
+def test_one_object_or_one_frame_is_no_channel(shape, forward, expected):
+    module = torch.nn.Module()
+    module.forward = forward
+    predictor = recognise_model(ModelSpec("model", module)).load(LoadContext("cpu"))
+    (output,) = predictor.predict([Call("a", {"rgb": np.zeros(shape, np.uint8)})])
+    assert {key: value.shape for key, value in output.items()} == expected
