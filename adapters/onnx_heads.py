@@ -85,3 +85,5 @@ HEADS: dict[str, tuple[Callable[..., Found], tuple[str, ...]]] = {
     "detr_sigmoid": (_detr_sigmoid, ("logits", "pred_boxes")),
 }
 """Each head's function, and the usual names of the outputs that it takes."""
+CLIPPED_HEADS = ("yolo", "rows")
+"""Ultralytics exports these, and clips their boxes to the picture. transformers leaves the DETR family's as they are."""

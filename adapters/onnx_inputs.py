@@ -39,6 +39,7 @@ class OnnxOptions(DetectorOptions):
     resize: Literal["stretch", "letterbox"] = "stretch"
     interpolation: Literal["bilinear", "bicubic", "nearest"] = "bilinear"
     outputs: str | list[str] | None = None
+    logits_layout: Literal["chw", "hwc"] | None = None
     head: Literal["boxes", "rows", "yolo", "detr", "detr_sigmoid"] | None = None
     nms_iou: Share = 0.7
 
@@ -55,10 +56,14 @@ class Placement(NamedTuple):
         """(x, y) of the picture's top left."""
         return (self.canvas[1] - self.inner[1]) // 2, (self.canvas[0] - self.inner[0]) // 2
 
-    def boxes_back(self, boxes: NDArray[Any]) -> NDArray[np.float64]:
+    def boxes_back(self, boxes: NDArray[Any], clip: bool) -> NDArray[np.float64]:
         scale = np.divide(self.picture, self.inner)[::-1]
         moved: NDArray[np.float64] = (boxes - np.tile(self.corner, 2)) * np.tile(scale, 2)
-        return moved
+        return moved.clip(0, self.picture[::-1] * 2) if clip else moved
+
+    def is_proportional(self, height: int, width: int) -> bool:
+        """Whether a map of this size has the input's proportions, but for rounding."""
+        return abs(height * self.canvas[1] - width * self.canvas[0]) < sum(self.canvas)
 
     def map_back(self, values: NDArray[Any]) -> NDArray[Any]:
         """A map over the whole input, at any resolution, on the picture's pixels. Labels are never blended."""
@@ -97,8 +102,8 @@ class Preprocessing:
                 "Export it so, or call onnxruntime in a function and pass --model=FILE.py:NAME.",
             )
         self.name, self._dtype, self._options = inputs[0].name, _DTYPES[inputs[0].type], options
-        self.channels_first, self._is_batch = shape[-3] == 3, len(shape) == 4
-        fixed = shape[-2:] if self.channels_first else shape[-3:-1]
+        self._channels_first, self._is_batch = shape[-3] == 3, len(shape) == 4
+        fixed = shape[-2:] if self._channels_first else shape[-3:-1]
         self._size = options.size or fixed
         if any(side not in (None, declared) for side, declared in zip(fixed, self._size, strict=True)):
             raise ModelError(f"size is {options.size}, but the graph takes {tuple(fixed)}.", "Leave size out.")
@@ -118,7 +123,7 @@ class Preprocessing:
         planes *= self._gain[:, None, None]
         planes += self._offset[:, None, None]
         planes = planes[::-1] if self._options.channels == "bgr" else planes
-        pixels = np.ascontiguousarray(planes if self.channels_first else np.moveaxis(planes, 0, -1), self._dtype)
+        pixels = np.ascontiguousarray(planes if self._channels_first else np.moveaxis(planes, 0, -1), self._dtype)
         return pixels[None] if self._is_batch else pixels, place
 
     def _place(self, picture: tuple[int, int]) -> Placement:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plumbench.adapters.detections import best_detections, parse_options, require_finite
-from plumbench.adapters.onnx_heads import HEADS, Setting
+from plumbench.adapters.onnx_heads import CLIPPED_HEADS, HEADS, Setting
 from plumbench.adapters.onnx_inputs import OnnxOptions, Placement, Preprocessing
 from plumbench.contracts import Call, Declaration, LoadContext, Predictor
 from plumbench.errors import ConfigError, ModelError, PredictionError, suggest
@@ -116,14 +116,15 @@ class OnnxPredictor(Predictor):
                 f"The graph's output does not fit its declaration: {error}.",
                 "Check kind and outputs and, for a detector, head and class_names.",
             ) from error
-        return best_detections(place.boxes_back(boxes), scores, labels, self._names, self._options)
+        boxes = place.boxes_back(boxes, clip=self._options.head in CLIPPED_HEADS)
+        return best_detections(boxes, scores, labels, self._names, self._options)
 
     def _map(self, output: NDArray[Any], place: Placement) -> NDArray[Any]:
         has_logits = self._kind == "semantic_segmentation" and output.dtype.kind == "f"
         if output.ndim < 2 or (output.ndim > 3 and output.shape[:-3] != (1,)):
             raise ValueError(f"expected maps of one picture, got shape {output.shape}")
         planes = output.reshape((1, 1, *output.shape)[-3:])
-        if not self._prepare.channels_first and (len(planes) > 1 or output.ndim == 4):
+        if len(planes) > 1 and (planes.shape[-1] == 1 or (has_logits and self._classes_last(planes.shape, place))):
             planes = np.moveaxis(planes, -1, 0)
         if (len(planes) > 1) != has_logits or (self._kind == "segmentation" and output.dtype.kind == "f"):
             wanted = {"image_depth": "one map", "segmentation": "one map of integer labels"}
@@ -138,6 +139,17 @@ class OnnxPredictor(Predictor):
             classes[logits > best] = number
             np.maximum(best, logits, out=best)
         return classes
+
+    def _classes_last(self, shape: tuple[int, ...], place: Placement) -> bool:
+        """The input's layout says nothing of it: a torch network with its preprocessing built in takes HWC."""
+        if self._options.logits_layout:
+            return self._options.logits_layout == "hwc"
+        if (is_last := place.is_proportional(*shape[:2])) == place.is_proportional(*shape[1:]):
+            raise PredictionError(
+                f"For an input of size {place.canvas}, logits of shape {shape} may have their classes first or last.",
+                "Pass --model-option=logits_layout=chw or hwc.",
+            )
+        return is_last
 
     def facts(self) -> dict[str, Any]:
         provider = self._session.get_providers()[0]

@@ -188,3 +188,35 @@ def test_a_graph_that_takes_only_some_sizes_asks_for_one():
     save_graph([make_node("SpaceToDepth", ["x"], ["y"], blocksize=14)])
     with pytest.raises(ModelError, match=r"(?s)\(1, 3, 20, 40\).*size=\[H, W\]"):
         predict("image_depth", normalize="unit")
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 20, 40), (1, 20, 40, 3)])
+@pytest.mark.parametrize("axes", [(2, 0, 1), (0, 1, 2)])
+def test_logits_need_not_lie_as_the_input_does(shape, axes):
+    save_constant(shape, y=RGB.transpose(axes)[None])
+    assert (predict("semantic_segmentation", normalize="unit") == RGB.argmax(-1)).all()
+    save_constant(shape, y=RGB[..., :1].transpose(axes)[None])
+    assert (predict("image_depth", normalize="unit") == RGB[..., 0]).all()
+
+
+def test_logits_that_fit_both_layouts_need_a_declaration():
+    logits = np.float32(np.random.default_rng(0).normal(size=(8, 8, 8)))
+    save_constant((1, 3, 8, 8), y=logits[None])
+    with pytest.raises(PredictionError, match="logits_layout"):
+        predict("semantic_segmentation", RGB[:8, :8], normalize="unit")
+    for layout, axis in ("chw", 0), ("hwc", 2):
+        classes = predict("semantic_segmentation", RGB[:8, :8], normalize="unit", logits_layout=layout)
+        assert (classes == logits.argmax(axis)).all()
+
+
+@pytest.mark.parametrize(
+    ("head", "outputs", "expected"),
+    [
+        ("yolo", {"y": [np.transpose([[20, 50, 60, 40, 0, 0.75]])]}, [0, 5, 25, 20]),
+        ("rows", {"y": [[[-10, 30, 50, 70, 0.75, 1]]]}, [0, 5, 25, 20]),
+        ("detr", {**HEADS["detr"], "pred_boxes": [[np.divide([20, 50, 60, 40], 80)]]}, [-5, 5, 25, 25]),
+    ],
+)
+def test_boxes_are_clipped_as_their_own_library_clips_them(head, outputs, expected):
+    save_constant(**outputs)
+    np.testing.assert_allclose(predict("detection", head=head, **DETECTOR)["boxes"], [expected], atol=1e-5)
