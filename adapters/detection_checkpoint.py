@@ -4,7 +4,7 @@ import functools
 import itertools
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import torch
@@ -20,6 +20,7 @@ from plumbench.adapters.detections import DetectorOptions, best_detections, pars
 from plumbench.adapters.loaders.pretrained import Checkpoint
 from plumbench.adapters.vision_checkpoint import VisionPredictor
 from plumbench.contracts import Call, LoadContext
+from plumbench.errors import PredictionError
 
 Found = Mapping[str, torch.Tensor]
 _KEEP_ALL = -1.0
@@ -27,18 +28,37 @@ _KEEP_ALL = -1.0
 
 class _Options(DetectorOptions):
     precision: str | None = None
+    boxes_relative_to: Literal["padded", "picture"] | None = None
 
 
 class _ZeroShotOptions(_Options):
     template: Annotated[str, msgspec.Meta(pattern=r"\{\}")] | None = None
 
 
-def _answer(found: Found, names: Mapping[int, str], options: DetectorOptions) -> dict[str, Any]:
+def _answer(found: Found, names: Mapping[int, str] | None, options: DetectorOptions) -> dict[str, Any]:
     boxes, scores, labels = (found[key].cpu().numpy() for key in ("boxes", "scores", "labels"))
     return best_detections(boxes, scores, labels, names, options)
 
 
-class FixedClassPredictor(VisionPredictor):
+class _Detector(VisionPredictor):
+    _options: _Options
+
+    def remove_padding(self, outputs: Any, width: float, height: float) -> None:
+        """The library's processors make training boxes relative to the padded input.
+
+        Deformable attention instead takes them as relative to the picture, so there either may have been learnt.
+        """
+        frame = self._options.boxes_relative_to
+        if frame is None and hasattr(self.torch_module.base_model, "get_valid_ratio"):
+            raise PredictionError(
+                "The processor pads the picture, and this network's boxes may be relative to either size.",
+                "Pass --model-option=boxes_relative_to=padded if it was trained with this processor, or else picture.",
+            )
+        if frame != "picture":
+            outputs["pred_boxes"] = outputs.pred_boxes / outputs.pred_boxes.new_tensor([width, height] * 2)
+
+
+class FixedClassPredictor(_Detector):
     def __init__(self, checkpoint: Checkpoint, context: LoadContext) -> None:
         self._options = parse_options(checkpoint.options, _Options)
         super().__init__(checkpoint, context, AutoModelForObjectDetection, AutoImageProcessor)
@@ -47,13 +67,14 @@ class FixedClassPredictor(VisionPredictor):
         results = self.processor.post_process_object_detection(
             self.outputs(calls), threshold=_KEEP_ALL, target_sizes=self.sizes(calls)
         )
-        return [_answer(found, self.torch_module.config.id2label, self._options) for found in results]
+        return [_answer(found, None, self._options) for found in results]
 
 
-class _ZeroShotPredictor(VisionPredictor):
+class _ZeroShotPredictor(_Detector):
     """The second input is a vocabulary or, for grounding, one expression."""
 
     default_template = "{}"
+    _options: _ZeroShotOptions
 
     def __init__(self, checkpoint: Checkpoint, context: LoadContext) -> None:
         self._options = parse_options(checkpoint.options, _ZeroShotOptions)
@@ -101,6 +122,9 @@ class OwlPredictor(_ZeroShotPredictor):
 
     def find(self, calls: Sequence[Call], queries: tuple[str, ...]) -> Sequence[Found]:
         outputs = self.outputs(calls, queries=self._encoded(queries))
+        if self.torch_module.config.model_type == "owlv2" and not self.image_processor.do_pad:
+            size = outputs.pred_boxes.new_tensor(self.sizes(calls)[0][::-1] * 2)
+            outputs["pred_boxes"] = outputs.pred_boxes * size / size.max()  # post-processing assumes a padded square
         results: Sequence[Found] = self.image_processor.post_process_object_detection(
             outputs, threshold=_KEEP_ALL, target_sizes=self.sizes(calls)
         )

@@ -1,5 +1,6 @@
 """What detectors of every origin share: their options, and the form of their answer."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -37,14 +38,27 @@ def require_finite(name: str, is_finite: bool) -> None:
         )
 
 
+def are_named(id2label: Mapping[str, str]) -> bool:
+    """transformers calls the classes that nobody named LABEL_0, LABEL_1 and so on."""
+    return not all(re.fullmatch(r"LABEL_\d+", name) for name in id2label.values())
+
+
 def best_detections(
-    boxes: NDArray[Any], scores: NDArray[Any], labels: NDArray[Any], names: Mapping[int, str], options: DetectorOptions
+    boxes: NDArray[Any],
+    scores: NDArray[Any],
+    labels: NDArray[Any],
+    names: Mapping[int, str] | None,
+    options: DetectorOptions,
 ) -> dict[str, Any]:
+    """Without `names` the labels stay numbers, which the task names by the model's `class_names`."""
     order = np.argsort(-scores, kind="stable")[: options.max_detections]
     order = order[scores[order] > options.threshold]
-    if unknown := set(labels[order].tolist()) - names.keys():
+    found = {"boxes": boxes[order], "scores": scores[order], "labels": labels[order].tolist()}
+    if names is None:
+        return found
+    if unknown := set(found["labels"]) - names.keys():
         raise PredictionError(
             f"The network gave class {min(unknown)}, but it has {len(names)} class names.",
             "Name every class, from number 0 on.",
         )
-    return {"boxes": boxes[order], "scores": scores[order], "labels": [names[n] for n in labels[order].tolist()]}
+    return {**found, "labels": [names[number] for number in found["labels"]]}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.nn.functional import affine_grid, grid_sample
 
 from plumbench.adapters.detections import require_finite
 from plumbench.adapters.loaders.pretrained import Checkpoint
@@ -46,4 +47,17 @@ class VisionPredictor(TorchPredictor):
         for name in _ANSWERS & outputs.keys():
             outputs[name] = outputs[name].float()
             require_finite(name, not outputs[name].isnan().any())  # minus infinity marks padding
+        if getattr(self.image_processor, "pad_size", None) and "pixel_mask" in inputs:
+            filled = inputs["pixel_mask"][0]  # a batch's pictures have one size, and lie at the top left
+            width, height = int(filled[0].sum()) / filled.shape[1], int(filled[:, 0].sum()) / len(filled)
+            if min(width, height) < 1:
+                self.remove_padding(outputs, width, height)
         return outputs
+
+    def remove_padding(self, outputs: Any, width: float, height: float) -> None:
+        """The picture fills these shares of the input, but post-processing takes it to fill the whole."""
+        if (masks := outputs.get("masks_queries_logits")) is not None:
+            # Resampled, as the picture's edge need not fall between two cells.
+            zoom = masks.new_tensor([[width, 0, width - 1], [0, height, height - 1]]).expand(len(masks), 2, 3)
+            grid = affine_grid(zoom, list(masks.shape), align_corners=False)
+            outputs["masks_queries_logits"] = grid_sample(masks, grid, padding_mode="border", align_corners=False)

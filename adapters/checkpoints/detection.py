@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from plumbench.adapters.detections import are_named
 from plumbench.contracts import Declaration, LoadContext, Predictor
 from plumbench.errors import ModelError
 
@@ -19,6 +20,11 @@ def declare(config: Mapping[str, Any]) -> Declaration | None:
     if not detects or family == "omdet-turbo":  # it takes its text in a form of its own
         return None
     return Declaration("open_vocab_detection" if family in _OWLS + _GROUNDING_DINOS else "detection", batched=True)
+
+
+def traits(checkpoint: "Checkpoint") -> dict[str, Any]:
+    names = checkpoint.config.get("id2label") or {}
+    return {"class_names": names} if are_named(names) else {}
 
 
 def load(checkpoint: "Checkpoint", context: LoadContext) -> Predictor:

@@ -1,11 +1,12 @@
 """Segmenters: SegFormer and its kin for classes, and MaskFormer and Mask2Former for objects or classes."""
 
-import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from plumbench.adapters.detections import are_named
 from plumbench.contracts import Declaration, LoadContext, Predictor
 from plumbench.errors import ModelError
+from plumbench.fixtures.class_lists import BACKGROUND
 
 if TYPE_CHECKING:
     from plumbench.adapters.loaders.pretrained import Checkpoint
@@ -29,8 +30,12 @@ def declare(config: Mapping[str, Any]) -> Declaration | None:
 def traits(checkpoint: "Checkpoint") -> dict[str, Any]:
     """Its numbers mean what its own training data meant, so classes are matched by name where it has names."""
     names = checkpoint.config.get("id2label") or {}
-    is_named = not all(re.fullmatch(r"LABEL_\d+", name) for name in names.values())
-    return {"class_names": names} if is_named and (checkpoint.kind or _kinds(checkpoint.config)[0]) == _SEMANTIC else {}
+    if (checkpoint.kind or _kinds(checkpoint.config)[0]) != _SEMANTIC:
+        # Most mask scores need no class, so the library's stand-in names will do. It leaves out its default two.
+        return {"class_names": names or ["LABEL_0", "LABEL_1"]}
+    if not are_named(names):
+        return {}
+    return {"class_names": [BACKGROUND, *names.values()] if len(names) == 1 else names}
 
 
 def load(checkpoint: "Checkpoint", context: LoadContext) -> Predictor:

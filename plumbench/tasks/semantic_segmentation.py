@@ -39,7 +39,7 @@ from plumbench.metrics import semantic
 from plumbench.registry import register_task
 from plumbench.tasks.drawing import picture_of
 from plumbench.tasks.label_images import as_label_image
-from plumbench.tasks.objects.outputs import require_picture_size
+from plumbench.tasks.objects.outputs import declared_classes, require_picture_size
 
 _CONTRACT = "Return an (H, W) integer image of class numbers, such as logits.argmax(0)."
 POOL = Pool("class_counts", semantic.finish_counts, semantic.merge_counts, semantic.leave_one_out)
@@ -70,11 +70,7 @@ class SemanticScorer(Scorer):
         super().__init__(task, settings)
         self.ignore: int | None = settings.options["ignore_label"]
         self._known_rows: dict[tuple[tuple[int, str], ...], _Rows] = {}
-        declared = settings.model.traits.get("class_names")
-        try:
-            self.model_classes = None if declared is None else numbered_classes(declared)
-        except ValueError as error:
-            raise ConfigError(f"The model's class_names: {error}.", "List them in the order of its numbers.") from error
+        self.model_classes = declared_classes(settings.model)
 
     def samples(self, dataset: Dataset) -> Iterator[Sample]:
         records, listed = list(dataset.records), dataset.shared.get("classes")

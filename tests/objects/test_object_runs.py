@@ -136,3 +136,19 @@ def test_pytest_scores_a_result_file_on_two_workers():
     assert done.code == 0, done.output
     (record,) = done.runs
     assert (record["task"], record["metrics"]["map"]["value"]) == ("object_detection", pytest.approx(1))
+
+
+def test_class_numbers_are_named_by_the_declared_class_names():
+    data = manifest({"boxes": [CUP]})
+
+    def scored(label, **declared):
+        found = {"boxes": [CUP["bbox"]], "scores": [1], "labels": np.array([label])}
+        model = plumbench.make_numpy_detection_model(lambda rgb: found, **declared)
+        return run("object_detection", data=data, model=model, save_predictions=True)
+
+    names = ["bowl", "coffee cup"]
+    right = scored(1, class_names=names)
+    assert values(run("object_detection", data=data, model=f"predictions:{right.paths['predictions']}"))["map"] == 1
+    assert (values(right)["map"], values(scored(0, class_names=names))["map"]) == (1, 0)
+    assert "2 class_names" in sample_rows(scored(2, class_names=names))[0]["error"]
+    assert "class_names=" in sample_rows(scored(1))[0]["error"]

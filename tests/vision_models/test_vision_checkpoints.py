@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import run
+from harness import run, sample_rows
 from PIL import Image
 
 from plumbench import ModelError, PredictionError
@@ -83,7 +83,7 @@ def test_detectors(family):
     assert kind == "detection"
     for index, ours in enumerate(answers):
         (theirs,) = processor.post_process_object_detection(by_the_library(network, processor, index), 0, [SIZE])
-        assert_same_detections(ours, theirs, list(NAMES["id2label"].values()))
+        assert_same_detections(ours, theirs, [0, 1, 2])
 
 
 def test_a_detectors_options_and_faults():
@@ -128,6 +128,12 @@ def test_owls_detect_a_vocabulary_and_ground_an_expression(family):
     _, (short, long) = predict("the red cup", "a very long expression " * 9, kind="grounding")
     assert_same_detections(short, theirs(0, ["the red cup"]), ["the red cup"])
     assert len(long["boxes"]) > 0
+
+    processor.image_processor.do_pad = False  # then the boxes are relative to the picture, in either family
+    processor.save_pretrained("checkpoint")
+    outputs = by_the_library(network, processor, 0, text=[["cup"]])
+    (stretched,) = hf.OwlViTImageProcessor().post_process_object_detection(outputs, 0, [SIZE])
+    assert_same_detections(predict("cup", "cup", kind="grounding")[1][0], stretched, ["cup"])
 
 
 def test_grounding_dino_answers_from_the_vocabulary():
@@ -226,3 +232,77 @@ def test_a_checkpoints_classes_are_matched_to_the_datas_by_name():
     config = Path("checkpoint/config.json")
     config.write_text(json.dumps({**json.loads(config.read_text()), "id2label": {n: f"LABEL_{n}" for n in range(3)}}))
     assert predicted() == ["book"]
+
+
+def test_class_names_name_a_detectors_classes():
+    network, _ = yolos()
+    network.class_labels_classifier.layers[-1].bias.data[1] = 99
+
+    def labels(id2label, **options):
+        network.config.id2label = id2label
+        network.save_pretrained("checkpoint")
+        outcome = run("object_detection", model="checkpoint", limit=1, model_option=options)
+        return str(sample_rows(outcome)[0]["error"] or sample_rows(outcome)[0]["flags"])
+
+    unnamed = {number: f"LABEL_{number}" for number in range(3)}
+    assert '"Ball"' in labels({0: "a", 1: "Ball", 2: "b"})
+    assert '"BOOK"' in labels({0: "a", 1: "Ball", 2: "b"}, class_names=["a", "BOOK", "b"])
+    assert '"BOOK"' in labels(unnamed, class_names=["a", "BOOK", "b"])
+    assert "class_names=" in labels(unnamed)
+
+
+def test_one_logit_is_a_class_against_the_background():
+    config = segformer()[0].config
+    config.id2label = {0: "ball"}
+    network, processor = saved(hf.SegformerForSemanticSegmentation, config, hf.SegformerImageProcessor(size=SQUARE))
+    logits = torch.nn.functional.interpolate(by_the_library(network, processor, 0).logits, SIZE, mode="bilinear")[0, 0]
+    network.decode_head.classifier.bias.data -= logits.median()
+    network.save_pretrained("checkpoint")
+    assert (predict()[1][0] == (logits > logits.median()).numpy()).mean() > 0.99
+    assert recognise_model(ModelSpec("model", "checkpoint")).declaration.traits["class_names"] == ["background", "ball"]
+
+    config = maskformer()[0].config
+    config.id2label = {0: "ball"}
+    saved(hf.MaskFormerForInstanceSegmentation, config, hf.MaskFormerImageProcessor(size=SQUARE))
+    with pytest.raises(ModelError, match="one class and no background"):
+        predict(kind="semantic_segmentation")
+
+
+PADDED = {"size": {"max_height": 96, "max_width": 96}, "pad_size": {"height": 128, "width": 128}}
+
+
+@pytest.mark.parametrize("family", ["Detr", "Yolos", "RTDetr", "DeformableDetr"])
+def test_a_detector_that_gives_its_padded_training_box_finds_the_true_one(family, monkeypatch):
+    small = {"backbone_config": resnet(STAGES), "num_queries": 5, **DECODER, **NAMES}
+    if family == "RTDetr":
+        small |= {"encoder_in_channels": [8] * 3, "encoder_hidden_dim": 32, "decoder_in_channels": [32] * 3}
+    config = yolos()[0].config if family == "Yolos" else getattr(hf, f"{family}Config")(**small)
+    kind = getattr(hf, f"{family}ForObjectDetection")
+    _, processor = saved(kind, config, getattr(hf, f"{family}ImageProcessor")(do_pad=True, **PADDED))
+    truth = {"image_id": 0, "annotations": [{"bbox": [12, 6, 24, 30], "category_id": 0, "area": 720}]}
+    target = processor(Image.fromarray(PICTURES[0]), annotations=truth, return_tensors="pt")["labels"][0]["boxes"]
+    forward = kind.forward
+
+    def trained(network, **inputs):
+        outputs = forward(network, **inputs)
+        outputs["pred_boxes"] = target.expand_as(outputs.pred_boxes)
+        return outputs
+
+    monkeypatch.setattr(kind, "forward", trained)
+    options = {"boxes_relative_to": "padded"} if family == "DeformableDetr" else {}
+    np.testing.assert_allclose(predict(**options)[1][0]["boxes"][0], [12, 6, 36, 36], atol=1e-3)
+    np.testing.assert_allclose(predict(boxes_relative_to="picture")[1][0]["boxes"][0], [9, 3, 27, 18], atol=1e-3)
+    if options:
+        with pytest.raises(PredictionError, match="boxes_relative_to"):
+            predict()
+
+
+def test_padding_is_taken_off_masks():
+    network, _ = mask2former()
+    processor = hf.Mask2FormerImageProcessor(**PADDED)
+    processor.save_pretrained("checkpoint")
+    outputs = by_the_library(network, processor, 0)
+    outputs["masks_queries_logits"] = outputs.masks_queries_logits[..., :16, :24]  # 64 x 96 pixels, in cells of 4
+    (theirs,) = processor.post_process_semantic_segmentation(outputs, [SIZE])
+    assert len(theirs.unique()) > 1
+    assert (predict(kind="semantic_segmentation")[1][0] == theirs.numpy()).mean() > 0.95

@@ -29,6 +29,7 @@ class DetectionScorer(Scorer):
 
     def __init__(self, task: TaskSpec, settings: Settings) -> None:
         super().__init__(task, settings)
+        self._model_classes = outputs.declared_classes(settings.model)
         self.repeats_task = OPEN_VOCABULARY if self._gives_vocabulary and task.name == "object_detection" else None
 
     @property
@@ -76,7 +77,7 @@ class DetectionScorer(Scorer):
         boxes = outputs.as_boxes(output["boxes"])
         scores, labels = (
             outputs.as_scores(output["scores"], len(boxes)),
-            outputs.as_labels(output["labels"], len(boxes)),
+            outputs.as_labels(output["labels"], len(boxes), self._model_classes),
         )
         if (classes := sample.context.get("classes")) is not None:
             for label in sorted(set(sample.truth["labels"]).difference(classes)):
@@ -136,6 +137,7 @@ OBJECT_DETECTION = TaskSpec(
     optional_modalities=("object_classes",),
     data_hint="Give COCO JSON, a YOLO folder, or a manifest with boxes or with mask and object_names.",
     model_kinds=("detection", OPEN_VOCABULARY),
+    model_traits=("class_names",),
     baselines=DETECTORS,
     protocols=protocols(
         "boxes", "The tight box of each object of the mask, labelled with its class, or else its name."

@@ -71,7 +71,9 @@ def _text(mask: Any, size: Size, flags: list[str]) -> str:
     return text_of_mask(_fitted(binary.astype(bool, copy=False), size, "a mask", flags))
 
 
-def _of_masks(output: Mapping[str, Any], size: Size, flags: list[str]) -> dict[str, Any]:
+def _of_masks(
+    output: Mapping[str, Any], size: Size, flags: list[str], names: Mapping[int, str] | None
+) -> dict[str, Any]:
     masks = output["masks"]
     if not (isinstance(masks, list | tuple) or np.ndim(masks)) or len(masks) > outputs.MOST_OBJECTS:
         raise PredictionError(f"Expected at most {outputs.MOST_OBJECTS:,} masks, got {masks!r:.100}.", _CONTRACT)
@@ -89,14 +91,16 @@ def _of_masks(output: Mapping[str, Any], size: Size, flags: list[str]) -> dict[s
         "masks": texts,
         "size": list(size),
         "scores": np.ones(len(texts)) if scores is None else outputs.as_scores(scores, len(texts)),
-        **({} if labels is None else {"labels": outputs.as_labels(labels, len(texts))}),
+        **({} if labels is None else {"labels": outputs.as_labels(labels, len(texts), names)}),
     }
 
 
-def as_prediction(output: Any, size: Size, needs_label_image: bool, flags: list[str]) -> dict[str, Any]:
+def as_prediction(
+    output: Any, size: Size, needs_label_image: bool, flags: list[str], names: Mapping[int, str] | None
+) -> dict[str, Any]:
     if not isinstance(output, Mapping):
         return _of_label_image(output, size, flags)
-    prediction = _of_masks(outputs.require_keys(output, "masks"), size, flags)
+    prediction = _of_masks(outputs.require_keys(output, "masks"), size, flags, names)
     return {**prediction, "label_image": painted(prediction)} if needs_label_image else prediction
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plumbench.contracts import Decoded
-from plumbench.errors import DataError, PredictionError
+from plumbench.contracts import Declaration, Decoded
+from plumbench.errors import ConfigError, DataError, PredictionError
+from plumbench.fixtures.class_lists import numbered_classes
 from plumbench.metrics.masks import FARTHEST_COORDINATE
 
 MOST_OBJECTS = 100_000
@@ -54,18 +55,36 @@ def as_scores(value: Any, count: int) -> NDArray[np.float64]:
     return scores
 
 
-def as_labels(value: Any, count: int) -> list[str]:
+def declared_classes(model: Declaration) -> dict[int, str] | None:
+    declared = model.traits.get("class_names")
+    try:
+        return None if declared is None else numbered_classes(declared)
+    except ValueError as error:
+        raise ConfigError(f"The model's class_names: {error}.", "List them in the order of its numbers.") from error
+
+
+def as_labels(value: Any, count: int, names: Mapping[int, str] | None) -> list[str]:
+    """`names` are those that the model declares for its class numbers."""
     labels = value.tolist() if isinstance(value, np.ndarray) else value
     if not isinstance(labels, list | tuple) or len(labels) != count:
         raise PredictionError(f"Expected a list of {count} labels, got {labels!r:.100}.")
     if set(map(type, labels)) <= {str}:
         return list(labels)
-    if not all(isinstance(label, str) for label in labels):
+    if all(isinstance(label, str) for label in labels):
+        return list(map(str, labels))
+    if names is None:
         raise PredictionError(
             f"Expected labels as class names, got {labels!r:.100}.",
-            "Datasets number their classes differently: look each number up in the model's own list of names.",
+            "Datasets number their classes differently, so name the model's own from number 0 on: "
+            """--model-option='class_names=["cat", ...]'.""",
         )
-    return list(map(str, labels))
+    try:
+        return [names[label] for label in labels]
+    except (KeyError, TypeError):
+        raise PredictionError(
+            f"Expected labels among the numbers of the model's {len(names)} class_names, got {labels!r:.100}.",
+            "Name every class, from number 0 on.",
+        ) from None
 
 
 def require_picture_size(sample: Decoded, size: Sequence[int] | None) -> None:

@@ -16,6 +16,7 @@ from plumbench.contracts import (
     Sample,
     Scored,
     Scorer,
+    Settings,
     Source,
     TaskSpec,
     Values,
@@ -44,6 +45,10 @@ class SegmentationScorer(Scorer):
 
     useful_threads = 2
 
+    def __init__(self, task: TaskSpec, settings: Settings) -> None:
+        super().__init__(task, settings)
+        self._model_classes = outputs.declared_classes(settings.model)
+
     def samples(self, dataset: Dataset) -> Iterator[Sample]:
         listed = self.settings.options["mask_classes"] == "match" and dataset.shared.get("classes")
         classes = {"classes": Classes.of(listed)} if listed else {}
@@ -62,7 +67,7 @@ class SegmentationScorer(Scorer):
         is_label_image = isinstance(sample.truth, np.ndarray)
         size = sample.truth.shape if is_label_image else sample.truth["size"]
         outputs.require_picture_size(sample, size)
-        return as_prediction(output, size, is_label_image, sample.flags)
+        return as_prediction(output, size, is_label_image, sample.flags, self._model_classes)
 
     def measure(self, prediction: Any, sample: Decoded) -> Values:
         values: Values = {"flags": []}
@@ -131,6 +136,7 @@ OBJECT_SEGMENTATION = TaskSpec(
     optional_modalities=("pose", "depth"),
     data_hint="Give rgb/ and masks/ folders, a manifest with mask, or COCO JSON or a YOLO folder with outlines.",
     model_kinds=("segmentation",),
+    model_traits=("class_names",),
     baselines=SEGMENTERS,
     options=(
         Option("mask_classes", "match", "whether mask AP heeds the data's classes", choices=("match", "ignore")),
