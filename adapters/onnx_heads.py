@@ -86,4 +86,4 @@ HEADS: dict[str, tuple[Callable[..., Found], tuple[str, ...]]] = {
 }
 """Each head's function, and the usual names of the outputs that it takes."""
 CLIPPED_HEADS = ("yolo", "rows")
-"""Ultralytics exports these, and clips their boxes to the picture. transformers leaves the DETR family's as they are."""
+"""Ultralytics exports these, and clips their boxes to the picture. transformers does not clip the DETR family's."""
