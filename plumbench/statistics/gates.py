@@ -128,6 +128,9 @@ def apply_gates(record: RunRecord, table: SampleTable | None, metrics: Sequence[
     except NotComparableError as error:
         record.gates = [_refusal(rule, error) for rule in rules]
         return
+    if before:  # a gate that nobody asked for has nothing to hold where the baseline has no score
+        scored = {key for key, score in before.record.metrics.items() if score.value is not None}
+        rules = [rule for rule in rules if rule in asked or rule.subject in scored]
     confidence = corrected_confidence(len(rules))
     for rule in rules:
         try:

@@ -133,3 +133,5 @@ def test_lengths_in_another_unit_are_flagged_and_fail_the_default_gate(scale, ve
     free = run(TASK, data=data, model=scaled, baseline="base.json", model_option={"translation_scale": "unknown"})
     assert [gate.metric for gate in free.result.gates] == ["auc_10deg"]
     assert not any(row["flags"] for row in sample_rows(free))
+    run(TASK, data=data, model=scaled, save_baseline="free.json", model_option={"translation_scale": "unknown"})
+    assert run(TASK, data=data, model=true_motion, baseline="free.json").result.passed
