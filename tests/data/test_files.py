@@ -1,6 +1,9 @@
 """Pictures and depth maps as users have them."""
 
+import contextlib
 import io
+import struct
+import zlib
 from pathlib import Path
 
 import imagecodecs
@@ -9,6 +12,7 @@ import pytest
 import tifffile
 from harness import save_png
 from PIL import Image
+from PIL import ImageFile as PillowFile
 
 from plumbench import DataError, DepthFile, ImageFile, MaskFile
 
@@ -129,6 +133,13 @@ PICTURE_WRITERS = {
     "grey.jpg": saved("L"),
     "cmyk.jpg": saved("CMYK"),
     "phone.mpo": saved(save_all=True, append_images=[Image.fromarray(GREY)]),
+    "palette.png": saved("P", transparency=0),
+    "1 bit.png": saved("1"),
+    "keyed.png": saved(transparency=(1, 2, 3)),
+    "keyed grey.png": saved("L", transparency=7),
+    "a.bmp": saved(),
+    "palette.bmp": saved("P"),
+    "a.ppm": saved(),
     "alpha.webp": saved("RGBA"),
     "lzw.tif": saved(compression="tiff_lzw"),
     "palette.tif": saved("P"),
@@ -172,3 +183,51 @@ def test_a_mask_is_refused_unless_its_labels_are_exact(name, save, cause):
 def test_values_that_mean_no_reading_apply_to_floats_too():
     np.save("a.npy", [[1.5, 65535.0], [2, 3]])
     assert DepthFile("a.npy", invalid=(65535,)).load().tolist() == [[1.5, 0], [2, 3]]
+
+
+@pytest.mark.parametrize("name", [name for name in PICTURE_WRITERS if name != "phone.mpo"])
+@pytest.mark.filterwarnings("ignore")
+def test_a_cut_off_picture_is_refused_whatever_pillow_is_told(name, monkeypatch):
+    monkeypatch.setattr(PillowFile, "LOAD_TRUNCATED_IMAGES", True)
+    PICTURE_WRITERS[name](name)
+    Path(f"cut {name}").write_bytes(Path(name).read_bytes()[:-40])
+    with pytest.raises(DataError, match=name):
+        ImageFile(f"cut {name}").load()
+    assert PillowFile.LOAD_TRUNCATED_IMAGES
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "progressive.jpg", "grey.jpg", "cmyk.jpg"])
+def test_bytes_after_a_jpegs_end_are_harmless(name):
+    PICTURE_WRITERS[name](name)
+    Path("longer.jpg").write_bytes(Path(name).read_bytes() + b"\0\0trailer")
+    np.testing.assert_array_equal(ImageFile("longer.jpg").load(), ImageFile(name).load())
+
+
+@pytest.mark.parametrize("reader", [ImageFile, MaskFile])
+@pytest.mark.parametrize("name", ["palette.png", "1 bit.png", "keyed grey.png"])
+def test_no_damage_to_a_png_gives_other_pixels(reader, name, monkeypatch):
+    monkeypatch.setattr(PillowFile, "LOAD_TRUNCATED_IMAGES", True)
+    PICTURE_WRITERS[name](name)
+    sound, expected = Path(name).read_bytes(), reader(name).load()
+    if reader is MaskFile:
+        np.testing.assert_array_equal(expected, np.array(Image.open(io.BytesIO(sound))))
+    for at in range(sound.index(b"IDAT"), len(sound)):
+        flipped = sound[:at] + bytes([sound[at] ^ 4]) + sound[at + 1 :]
+        for damaged in (flipped, sound[:at], sound[:at].ljust(len(sound), b"\0")):
+            got = expected
+            with contextlib.suppress(imagecodecs.PngError, ValueError, OSError):
+                got = reader(name).parse(damaged)
+            np.testing.assert_array_equal(got, expected)
+
+
+@pytest.mark.parametrize(("bits", "row"), [(1, [0b01100000]), (2, [0b00011011]), (4, [0x01, 0x2F])])
+def test_a_mask_of_few_bits_keeps_its_labels(bits, row):
+    chunks = [b"IHDR" + struct.pack(">IIB4x", 4, 1, bits), b"IDAT" + zlib.compress(bytes([0, *row])), b"IEND"]
+    body = b"".join((len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks)
+    Path("a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + body)
+    assert MaskFile("a.png").load().tolist() == [{1: [0, 1, 1, 0], 2: [0, 1, 2, 3], 4: [0, 1, 2, 15]}[bits]]
+
+
+def test_a_tiff_mask_of_four_bits_keeps_its_labels():
+    four_bit_tiff("a.tif")
+    np.testing.assert_array_equal(MaskFile("a.tif").load()[:, 1::2], RGB[..., 0] & 15)
