@@ -11,7 +11,7 @@ Pair = tuple[DepthMap, DepthMap]
 _BINS = [(f"_{name}", FEWEST_BIN_PIXELS) for name in RANGE_BINS]
 
 
-def change_errors(pred_m: Pair, true_m: Pair, valid: DepthRange) -> dict[str, float]:
+def change_errors(pred_m: Pair, true_m: Pair, valid: DepthRange, as_rpx: bool = False) -> dict[str, float]:
     """tgm, tgse, their range bins, and tcc: how the prediction changes against how the truth does."""
     from plumbench.metrics.kernels import depth_pairs
 
@@ -26,20 +26,23 @@ def change_errors(pred_m: Pair, true_m: Pair, valid: DepthRange) -> dict[str, fl
         if static_pixels >= fewest:
             errors[f"tgm{suffix}"] = static_error / static_pixels
     if errors:
-        errors["tcc"] = ssim(pred_change.reshape(true_m[0].shape), true_change.reshape(true_m[0].shape))
+        errors["tcc"] = ssim(pred_change.reshape(true_m[0].shape), true_change.reshape(true_m[0].shape), as_rpx)
     return errors
 
 
-def ssim(a: DepthMap, b: DepthMap) -> float:
-    """Structural similarity (Wang et al., 2004) over 7x7 windows, on the larger of the two maps' ranges."""
+def ssim(pred: DepthMap, true: DepthMap, as_rpx: bool = False) -> float:
+    """Structural similarity (Wang et al., 2004) over 7x7 windows, on the truth's range.
+
+    RPX takes the larger of the two ranges, so that one wild pixel makes all the other windows look alike.
+    """
     from plumbench.metrics.kernels import depth_pairs
 
-    if min(a.shape) < depth_pairs.WINDOW:  # RPX's rule for tiny maps
-        x, y = a.astype(np.float64), b.astype(np.float64)
+    if min(true.shape) < depth_pairs.WINDOW:  # RPX's rule for tiny maps
+        x, y = pred.astype(np.float64), true.astype(np.float64)
         covariance = float(np.mean((x - x.mean()) * (y - y.mean())))
         return depth_pairs.similarity(x.mean(), y.mean(), x.var() + y.var(), covariance, 7.0)
-    span = max(float(np.ptp(a)), float(np.ptp(b)), 1e-6)
-    return depth_pairs.windowed_ssim(np.ascontiguousarray(a), np.ascontiguousarray(b), span)
+    span = max(float(np.ptp(pred)) if as_rpx else 0, float(np.ptp(true)), 1e-6)
+    return depth_pairs.windowed_ssim(np.ascontiguousarray(pred), np.ascontiguousarray(true), span)
 
 
 def surface(depth_m: DepthMap, true_m: DepthMap, valid: DepthRange) -> DepthMap:
@@ -75,16 +78,19 @@ def optical_flow(start: NDArray[np.uint8], end: NDArray[np.uint8]) -> DepthMap:
     return np.asarray(cv2.calcOpticalFlowFarneback(start, end, None, 0.5, 3, 15, 3, 5, 1.2, 0))
 
 
-def motion_consistency(pred_m: Pair, true_m: Pair) -> float:
+def motion_consistency(pred_m: Pair, true_m: Pair, as_rpx: bool = False) -> float:
     """tmc: SSIM of the flow magnitudes of the predicted and of the true depth, each taken as a picture."""
 
-    def grey(depth_m: DepthMap) -> NDArray[np.uint8]:
-        depth = np.nan_to_num(depth_m, posinf=0, neginf=0).astype(np.float64)
-        depth -= depth.min()
-        return np.asarray(depth / (depth.max() or 1) * 255, np.uint8)
+    def grey(depth: NDArray[np.float64], ruler: NDArray[np.float64]) -> NDArray[np.uint8]:
+        return np.asarray(np.clip((depth - ruler.min()) / (np.ptp(ruler) or 1), 0, 1) * 255, np.uint8)
 
-    flows = (optical_flow(grey(first), grey(second)) for first, second in (pred_m, true_m))
-    return ssim(*(np.sqrt(flow[..., 0] ** 2 + flow[..., 1] ** 2) for flow in flows))
+    def speeds(depths: NDArray[np.float64], rulers: NDArray[np.float64]) -> DepthMap:
+        flow = optical_flow(*map(grey, depths, rulers))
+        return np.asarray(np.sqrt(flow[..., 0] ** 2 + flow[..., 1] ** 2))
+
+    preds, truths = (np.nan_to_num(pair, posinf=0, neginf=0).astype(np.float64) for pair in (pred_m, true_m))
+    # On its own range, as RPX has it, one wild pixel turns the prediction black and hides its false motion.
+    return ssim(speeds(preds, preds if as_rpx else truths), speeds(truths, truths), as_rpx)
 
 
 def warping_error(pred_m: Pair, backward_flow: DepthMap) -> float | None:

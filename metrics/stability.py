@@ -1,4 +1,4 @@
-"""How steady predictions are from one frame to the next, from 0 to 1. No ground truth is involved.
+"""How steady predictions are from one frame to the next, from 0 to 1. They are not compared with the truth.
 
 Given both poses (world-from-camera; x right, y down, z forward), the camera's roll is undone first.
 """
@@ -9,8 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from plumbench.metrics.depth import DepthRange, flat
+
 Pose = NDArray[np.float64]
 _SMALLEST_RANGE_M = 0.001
+_WILD_FACTOR = 2
 
 
 def _turn_rad(world_from_before: Pose | None, world_from_after: Pose | None) -> float:
@@ -22,19 +25,34 @@ def _turn_rad(world_from_before: Pose | None, world_from_after: Pose | None) -> 
     return angle if abs(angle) > 1e-9 else 0.0  # so neither NaN nor rounding noise turns it
 
 
+def true_extent(true_m: NDArray[np.float32], valid: DepthRange) -> tuple[float, float]:
+    """The nearest and the farthest truth that counts."""
+    from plumbench.metrics.kernels.stability import extremes_between
+
+    nearest_m, farthest_m = extremes_between(flat(true_m), *valid.limits()[:2]).tolist()
+    return nearest_m, farthest_m
+
+
 def depth_stability(
     before_m: NDArray[np.float32],
     after_m: NDArray[np.float32],
     world_from_before: Pose | None = None,
     world_from_after: Pose | None = None,
+    extent_m: tuple[float, float] = (0.0, math.inf),
 ) -> float | None:
-    """1 minus the mean change as a share of the first map's range. None for a flat map that stays as it is."""
+    """1 minus the mean change as a share of the first map's range. None for a flat map that stays as it is.
+
+    A wide range makes any change look small. So it is at most the truth's `extent_m`, and omits values far outside it.
+    """
     from plumbench.metrics.kernels.stability import depth_change
 
     if before_m.shape != after_m.shape:
         return None
     before_m, after_m = (np.ascontiguousarray(depth_m, np.float32) for depth_m in (before_m, after_m))
-    pixels, change_m, range_m = depth_change(before_m, after_m, _turn_rad(world_from_before, world_from_after))
+    nearest_m, farthest_m = extent_m
+    limits = np.float32(nearest_m / _WILD_FACTOR), np.float32(farthest_m * _WILD_FACTOR)
+    pixels, change_m, range_m = depth_change(before_m, after_m, _turn_rad(world_from_before, world_from_after), *limits)
+    range_m = min(range_m, farthest_m - nearest_m)
     if not pixels or max(range_m, change_m / pixels) < _SMALLEST_RANGE_M:
         return None
     return max(0.0, 1 - change_m / pixels / max(range_m, _SMALLEST_RANGE_M))

@@ -14,16 +14,30 @@ _INFINITY_BITS = np.int32(0x7F800000)
 
 
 @summing_kernel
-def _compare_row(before: Map, bits: Labels, after: Map) -> tuple[int, float, int, int]:
+def _compare_row(
+    before: Map, bits: Labels, after: Map, low: np.float32, high: np.float32
+) -> tuple[int, float, int, int]:
     # Positive floats sort as their bits do, and only integer extremes compile to vector instructions.
     count, change, least, most = _ZERO, _ZERO, _INFINITY_BITS, np.int32(0)
     for i in range(before.size):
         valid = (before[i] > _ZERO) & (before[i] < _INFINITY) & (after[i] > _ZERO) & (after[i] < _INFINITY)
         count += np.float32(valid)
         change += abs(before[i] - after[i]) if valid else _ZERO
-        least = min(least, bits[i] if valid else _INFINITY_BITS)
-        most = max(most, bits[i] if valid else np.int32(0))
+        ranged = valid & (before[i] > low) & (before[i] < high)
+        least = min(least, bits[i] if ranged else _INFINITY_BITS)
+        most = max(most, bits[i] if ranged else np.int32(0))
     return int(count), float(change), int(least), int(most)
+
+
+@kernel
+def extremes_between(depth: Map, low: np.float32, high: np.float32) -> Map:
+    """The least and the most of a flat map's values between two limits of 0 or more."""
+    bits, least, most = depth.view(np.int32), _INFINITY_BITS, np.int32(0)
+    for i in range(depth.size):
+        ranged = (depth[i] > low) & (depth[i] < high)
+        least = min(least, bits[i] if ranged else _INFINITY_BITS)
+        most = max(most, bits[i] if ranged else np.int32(0))
+    return np.array([least, most], np.int32).view(np.float32)
 
 
 @summing_kernel
@@ -59,14 +73,14 @@ def _turned_row(after: Map, y: int, cos: float, sin: float, row: Map) -> None:
 
 
 @kernel
-def depth_change(before: Map, after: Map, angle: float) -> tuple[int, float, float]:
-    """Where both are finite and above 0: the pixels, the summed absolute change, and the range of `before`."""
+def depth_change(before: Map, after: Map, angle: float, low: np.float32, high: np.float32) -> tuple[int, float, float]:
+    """Where both are finite and above 0: the pixels, their summed change, and the range of `before` within limits."""
     bits, row = before.view(np.int32), np.empty(before.shape[1], np.float32)
     count, change, extremes = 0, 0.0, np.array([_INFINITY_BITS, 0], np.int32)
     for y in range(before.shape[0]):
         if angle:
             _turned_row(after, y, math.cos(angle), math.sin(angle), row)
-        pixels, total, least, most = _compare_row(before[y], bits[y], row if angle else after[y])
+        pixels, total, least, most = _compare_row(before[y], bits[y], row if angle else after[y], low, high)
         count, change = count + pixels, change + total
         extremes[0], extremes[1] = min(extremes[0], least), max(extremes[1], most)
     depths = extremes.view(np.float32)

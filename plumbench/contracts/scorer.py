@@ -117,6 +117,10 @@ class Scorer:
         """With `measures_pairs`: values of two adjacent frames. They are stored with the later one."""
         return {}
 
+    def stability(self, before: Scored, after: Scored) -> float | None:
+        """The task's `temporal_stability`. Override it where the protocol bears on it."""
+        return self.task.temporal_stability(before, after) if self.task.temporal_stability else None
+
     def combine(self, frames: Sequence[Values], clip: Sample) -> Values:
         """A clip's values from its frames': by default each number's mean, where it is defined."""
         columns: dict[str, list[float]] = {}

@@ -86,8 +86,8 @@ class Judge:
 
     def measure_pair(self, before: Scored, after: Scored) -> Values:
         values = self.scorer.measure_pair(before, after) if self.scorer.measures_pairs else {}
-        if stability := self.scorer.task.temporal_stability:
-            values["ts_score"] = stability(before, after)
+        if self.scorer.task.temporal_stability:
+            values["ts_score"] = self.scorer.stability(before, after)
         return self._checked(values)
 
     def combine(self, frames: Sequence[Values], clip: Sample) -> Values:

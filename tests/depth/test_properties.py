@@ -129,6 +129,8 @@ def test_ssim_equals_scikit_image(maps):
     _, a, b = maps
     span = max(np.ptp(a), np.ptp(b))
     expected = structural_similarity(a.astype(float), b.astype(float), data_range=float(span))
+    assert temporal.ssim(a, b, as_rpx=True) == pytest.approx(expected, rel=1e-7)
+    expected = structural_similarity(a.astype(float), b.astype(float), data_range=float(np.ptp(b)))
     assert temporal.ssim(a, b) == pytest.approx(expected, rel=1e-7)
 
 

@@ -1,5 +1,6 @@
 """Depth from one picture."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -8,11 +9,11 @@ from plumbench.adapters.depth_baselines import BASELINES
 from plumbench.contracts import Dataset, Decoded, Sample, Scored, Settings, TaskSpec, cell_of
 from plumbench.errors import DataError
 from plumbench.metrics.depth_examples import FRAME_EXAMPLES, IMAGE_EXAMPLES
-from plumbench.metrics.stability import depth_stability
+from plumbench.metrics.stability import depth_stability, true_extent
 from plumbench.tasks.depth import keys
 from plumbench.tasks.depth.frames import FrameScorer
 from plumbench.tasks.depth.maps import ALIGNMENT, ALIGNMENT_SCOPE, MODEL_TRAITS
-from plumbench.tasks.depth.protocols import PROTOCOLS, VGA
+from plumbench.tasks.depth.protocols import PROTOCOLS, VGA, DepthRules
 
 
 class ImageDepthScorer(FrameScorer):
@@ -44,10 +45,14 @@ class ImageDepthScorer(FrameScorer):
             )
         return super().validate(output, sample)
 
+    def stability(self, before: Scored, after: Scored) -> float | None:
+        return _stability(before, after, self.rules)
 
-def _stability(before: Scored, after: Scored) -> float | None:
+
+def _stability(before: Scored, after: Scored, rules: DepthRules = PROTOCOLS[0].rules) -> float | None:
     poses = (before.sample.context.get("pose"), after.sample.context.get("pose"))
-    return depth_stability(before.prediction, after.prediction, *poses)
+    extent_m = (0.0, math.inf) if rules.as_rpx else true_extent(before.sample.truth, rules.valid)
+    return depth_stability(before.prediction, after.prediction, *poses, extent_m)
 
 
 MONOCULAR_DEPTH = TaskSpec(

@@ -110,14 +110,14 @@ class VideoDepthScorer(FrameScorer):
         if truths[0].shape != truths[1].shape:
             return {}
         valid, contexts = self.rules.valid, (before.sample.context, after.sample.context)
-        values: Values = temporal.change_errors(preds, truths, valid)
+        values: Values = temporal.change_errors(preds, truths, valid, self.rules.as_rpx)
         camera = self.intrinsics(after.sample)
         if camera and all("pose" in context and np.isfinite(context["pose"]).all() for context in contexts):
             motion = np.linalg.solve(contexts[0]["pose"], contexts[1]["pose"])
             first_true_m = temporal.surface(truths[0], truths[0], valid._replace(floor_m=0, ceiling_m=np.inf))
             values.update(temporal.alignment_errors(self._surfaces(before, after), motion, camera, first_true_m))
         if "tmc" in self.diagnostic_keys:
-            values["tmc"] = temporal.motion_consistency(self._surfaces(before, after), truths)
+            values["tmc"] = temporal.motion_consistency(self._surfaces(before, after), truths, self.rules.as_rpx)
         if "opw" in self.diagnostic_keys:
             first, second = (context["rgb"].mean(axis=2).astype(np.uint8) for context in contexts)
             clipped = (valid.clip(preds[0]), valid.clip(preds[1]))
