@@ -360,3 +360,24 @@ def test_saved_predictions_refuse_a_misspelt_option():
 def test_tum_frames_are_matched_within_twenty_milliseconds():
     write(tum_sequence() / "depth.txt", "0.02 depth/0000.png\n1.021 depth/0001.png\n1.98 depth/0002.png")
     assert [record.id for record in records("rgbd_dataset_freiburg2_desk")] == ["0000", "0002"]
+
+
+MOVED = np.array([[1.0, 0, 0, 0.1], [0, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+
+
+def run_with_last_pose(task, pose):
+    np.save("pose.npy", pose)
+    poses = [np.eye(4).tolist(), np.eye(4).tolist(), "../pose.npy"]
+    entries = [{**ENTRY, "id": k, "scene": "s", "mask": ENTRY["depth"], "pose": p} for k, p in enumerate(poses)]
+    model = (lambda rgb: rgb[..., 0]) if task == "object_segmentation" else oracle
+    return run(task, model=model, data=manifest(entries, intrinsics=[30, 30, 16, 12]))
+
+
+@pytest.mark.parametrize("task", ["video_depth", "monocular_depth", "object_segmentation"])
+@pytest.mark.parametrize("pose", [MOVED.T, 0 * MOVED], ids=["transposed", "zero"])
+def test_a_true_pose_must_be_rigid(task, pose):
+    assert 'pose of "2" is not a rotation' in sample_rows(run_with_last_pose(task, pose))[-1]["error"]
+
+
+def test_lost_tracking_skips_only_its_pair():
+    assert run_with_last_pose("video_depth", np.full((4, 4), -np.inf)).result.metrics["tae"].value < 1e-6

@@ -14,6 +14,7 @@ from plumbench.tasks.depth import keys
 from plumbench.tasks.depth.frames import FrameScorer
 from plumbench.tasks.depth.maps import ALIGNMENT, ALIGNMENT_SCOPE, MODEL_TRAITS
 from plumbench.tasks.depth.protocols import PROTOCOLS, VGA, DepthRules
+from plumbench.tasks.true_poses import poses_of
 
 
 class ImageDepthScorer(FrameScorer):
@@ -50,9 +51,8 @@ class ImageDepthScorer(FrameScorer):
 
 
 def _stability(before: Scored, after: Scored, rules: DepthRules = PROTOCOLS[0].rules) -> float | None:
-    poses = (before.sample.context.get("pose"), after.sample.context.get("pose"))
     extent_m = (0.0, math.inf) if rules.as_rpx else true_extent(before.sample.truth, rules.valid)
-    return depth_stability(before.prediction, after.prediction, *poses, extent_m)
+    return depth_stability(before.prediction, after.prediction, *poses_of(before, after), extent_m)
 
 
 MONOCULAR_DEPTH = TaskSpec(

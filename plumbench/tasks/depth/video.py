@@ -30,6 +30,7 @@ from plumbench.tasks.depth.frame_selection import evenly_spaced, farthest_apart
 from plumbench.tasks.depth.frames import FrameScorer
 from plumbench.tasks.depth.maps import ALIGNMENT, ALIGNMENT_SCOPE, MODEL_TRAITS, as_depth
 from plumbench.tasks.depth.protocols import PROTOCOLS
+from plumbench.tasks.true_poses import poses_of, tracked
 
 
 class VideoDepthScorer(FrameScorer):
@@ -81,8 +82,10 @@ class VideoDepthScorer(FrameScorer):
             return [records[index] for index in evenly_spaced(len(records), self._budget)]
         if any("pose" not in record.fields for record in records):
             raise DataError(f'Clip "{clip_id}" lacks poses, which fps_se3 needs.', "Use --set sampling=stride.")
-        positions = np.array([decode(record.fields["pose"])[:3, 3] for record in records])
-        return [records[index] for index in farthest_apart(positions, self._budget)]
+        poses = np.array([decode(record.fields["pose"]) for record in records])
+        for record, pose in zip(records, poses, strict=True):
+            tracked(pose, f'The true pose of "{record.id}"')
+        return [records[index] for index in farthest_apart(poses[:, :3, 3], self._budget)]
 
     def split_clip(self, output: Any, clip: Sample) -> Sequence[Any]:
         maps = as_depth(output)
@@ -112,8 +115,9 @@ class VideoDepthScorer(FrameScorer):
         valid, contexts = self.rules.valid, (before.sample.context, after.sample.context)
         values: Values = temporal.change_errors(preds, truths, valid, self.rules.as_rpx)
         camera = self.intrinsics(after.sample)
-        if camera and all("pose" in context and np.isfinite(context["pose"]).all() for context in contexts):
-            motion = np.linalg.solve(contexts[0]["pose"], contexts[1]["pose"])
+        world_from_first, world_from_second = poses_of(before, after) if camera else (None, None)
+        if camera and world_from_first is not None and world_from_second is not None:
+            motion = np.linalg.solve(world_from_first, world_from_second).astype(np.float64)
             first_true_m = temporal.surface(truths[0], truths[0], valid._replace(floor_m=0, ceiling_m=np.inf))
             values.update(temporal.alignment_errors(self._surfaces(before, after), motion, camera, first_true_m))
         if "tmc" in self.diagnostic_keys:

@@ -4,14 +4,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from plumbench.contracts import Dataset, Record, Source, decode
 from plumbench.errors import DataError
 from plumbench.fixtures.files import FileRef
-from plumbench.metrics.pose import Floats, is_rigid, relative_pose
+from plumbench.metrics.pose import Floats, relative_pose
 from plumbench.tasks.clips import clips_of
 from plumbench.tasks.geometry.shared_frames import shared
+from plumbench.tasks.true_poses import tracked
 
 _OF_A = {"rgb": "rgb", "pose": "pose_a", "depth": "depth", "intrinsics": "intrinsics"}
 _OF_B = {"rgb": "rgb_b", "pose": "pose_b", "depth": "depth_b", "intrinsics": "intrinsics_b"}
@@ -99,23 +98,16 @@ def load_poses(captures: Iterable[Capture], dataset: Dataset) -> None:
         kind.prepare(sources, dataset.progress)
     for capture, number, reference in posed:
         try:
-            if np.isfinite(pose := decode(reference)).all():
-                capture.poses[number] = _rigid(pose)
+            if (pose := tracked(decode(reference))) is not None:
+                capture.poses[number] = pose
         except DataError as error:
             dataset.problems.append(f'frame {number} of "{capture.name}": {error.message}')
 
 
-def _rigid(pose: Floats) -> Floats:
-    if not is_rigid(pose):
-        raise DataError("The true pose is not a rotation with a translation.", "Give world-from-camera matrices.")
-    return pose
-
-
 def true_motion(world_from_a: Floats | None, world_from_b: Floats | None) -> Floats | None:
-    """`a_from_b`, or None where tracking was lost, which datasets write as NaN or infinity."""
-    if world_from_a is None or world_from_b is None or not np.isfinite([world_from_a, world_from_b]).all():
-        return None
-    return relative_pose(_rigid(world_from_a), _rigid(world_from_b))
+    """`a_from_b`, or None where tracking was lost."""
+    first, second = tracked(world_from_a), tracked(world_from_b)
+    return None if first is None or second is None else relative_pose(first, second)
 
 
 def apart(numbers: Iterable[int], gap: int) -> Iterator[tuple[int, int]]:

@@ -34,6 +34,7 @@ from plumbench.tasks.drawing import picture_of
 from plumbench.tasks.objects import examples, keys, outputs
 from plumbench.tasks.objects.mask_outputs import as_prediction, painted, separate_masks
 from plumbench.tasks.objects.result_files import FIRST_CATEGORY, read_results
+from plumbench.tasks.true_poses import poses_of
 
 _NO_LABELS = (
     "The masks have no labels, so they earn no AP by class. To score them as one class: --set=mask_classes=ignore"
@@ -118,8 +119,7 @@ def _perfect(truth: Any) -> Any:
 def _stability(before: Scored, after: Scored) -> float | None:
     if not isinstance(after.sample.truth, np.ndarray) or not isinstance(before.sample.truth, np.ndarray):
         return None
-    poses = (before.sample.context.get("pose"), after.sample.context.get("pose"))
-    return mask_stability(before.prediction["label_image"], after.prediction["label_image"], *poses)
+    return mask_stability(before.prediction["label_image"], after.prediction["label_image"], *poses_of(before, after))
 
 
 def _coherence(prediction: Any, sample: Decoded) -> Values:
