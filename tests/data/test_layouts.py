@@ -381,3 +381,26 @@ def test_a_true_pose_must_be_rigid(task, pose):
 
 def test_lost_tracking_skips_only_its_pair():
     assert run_with_last_pose("video_depth", np.full((4, 4), -np.inf)).result.metrics["tae"].value < 1e-6
+
+
+@pytest.mark.parametrize(
+    ("groups", "expected"),
+    [
+        ([{}], ["01", "02", "010"]),
+        ([{"phase": 0}, {"phase": 1}], ["01", "02", "010", "11", "12", "110"]),
+        ([{"scene": "s", "clip": "x"}, {"scene": "s", "clip": 7}], ["01", "02", "010", "11", "12", "110"]),
+    ],
+)
+def test_frame_idx_orders_every_clip(groups, expected):
+    entries = [
+        {**ENTRY, **group, "id": f"{g}{k}", "frame_idx": k} for k in (1, 10, 2) for g, group in enumerate(groups)
+    ]
+    assert [record.id for record in records(manifest(entries))] == expected
+
+
+@pytest.mark.parametrize("task", ["video_depth", "object_tracking"])
+@pytest.mark.parametrize("numbers", [(0, 1, 0), (2, None, 1)])
+def test_a_clip_with_no_one_order_is_refused(task, numbers):
+    entries = [{**ENTRY, "mask": ENTRY["depth"], "id": k, "frame_idx": number} for k, number in enumerate(numbers)]
+    with pytest.raises(DataError, match="frame_idx must rise"):
+        run(task, data=manifest(entries), model=oracle)

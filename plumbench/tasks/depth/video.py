@@ -24,7 +24,7 @@ from plumbench.metrics import depth_temporal as temporal
 from plumbench.metrics.depth import DepthMap
 from plumbench.metrics.depth_alignment import SMALLEST_DISPARITY
 from plumbench.metrics.depth_examples import FRAME_EXAMPLES, VIDEO_EXAMPLES
-from plumbench.tasks.clips import clips_of
+from plumbench.tasks.clips import clips_of, order_problem
 from plumbench.tasks.depth import keys
 from plumbench.tasks.depth.frame_selection import evenly_spaced, farthest_apart
 from plumbench.tasks.depth.frames import FrameScorer
@@ -60,6 +60,9 @@ class VideoDepthScorer(FrameScorer):
         for clip_id, tags, records in clips_of(dataset.records):
             if lacking := [record.id for record in records if not {"rgb", "depth"} <= record.fields.keys()]:
                 dataset.problems += [f'frame "{id_}" needs both rgb and depth' for id_ in lacking]
+                continue
+            if problem := order_problem(records):
+                dataset.problems.append(f'clip "{clip_id}": {problem}')
                 continue
             frames = tuple(
                 Sample(

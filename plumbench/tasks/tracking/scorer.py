@@ -25,7 +25,7 @@ from plumbench.errors import ConfigError, DataError, Excluded, PredictionError, 
 from plumbench.fixtures.files import MaskFile
 from plumbench.metrics.boxes import box_iou, require_few_pairs
 from plumbench.metrics.tracking import MATCH_IOU, Overlaps, clip_counts, reaches_match, tracking_scores
-from plumbench.tasks.clips import clips_of
+from plumbench.tasks.clips import clips_of, order_problem
 from plumbench.tasks.drawing import picture_of, with_boxes
 from plumbench.tasks.objects.outputs import box_flags, require_picture_size
 from plumbench.tasks.tracking import keys
@@ -104,9 +104,9 @@ class TrackingScorer(Scorer):
             for name in NEEDS.get(self.init, ()):
                 if name not in record.fields and (name == "mask" or record is records[0]):
                     return f'frame "{record.id}" has no {name}, which init={self.init} needs'
+        if problem := order_problem(records):
+            return problem
         numbers = [record.fields.get("frame", index) for index, record in enumerate(records)]
-        if len(set(numbers)) < len(numbers):
-            return "two frames have the same frame_idx; give each clip its own scene or phase"
         if self.as_paper and numbers != list(range(len(records))):
             return f"under {keys.PAPER.name}, frame_idx must run from 0 without gaps"
         return None
