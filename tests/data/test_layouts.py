@@ -404,3 +404,32 @@ def test_a_clip_with_no_one_order_is_refused(task, numbers):
     entries = [{**ENTRY, "mask": ENTRY["depth"], "id": k, "frame_idx": number} for k, number in enumerate(numbers)]
     with pytest.raises(DataError, match="frame_idx must rise"):
         run(task, data=manifest(entries), model=oracle)
+
+
+def two_sequences(layout):
+    for name in ("a", "b"):
+        if layout == "7-Scenes":
+            save_png(f"data/chess/{name}/frame-0.color.png", np.zeros((1, 1, 3), np.uint8))
+            save_png(f"data/chess/{name}/frame-0.depth.png", np.ones((1, 1), np.uint16))
+            np.savetxt(f"data/chess/{name}/frame-0.pose.txt", np.eye(4))
+        else:
+            rgbd_folder(scenes=(name,), frames=1)
+        if layout == "TUM":
+            write(f"data/{name}/associate.txt", "0 rgb/0000.png 0 depth/0000.png")
+
+
+@pytest.mark.parametrize(
+    ("layout", "part"), [("folder", "b/rgb"), ("TUM", "b/rgb"), ("7-Scenes", "chess/b/frame-0.pose.txt")]
+)
+def test_a_scene_that_lacks_a_part_is_not_dropped(layout, part):
+    two_sequences(layout)
+    Path("data", part).rename(f"data/{part}_left")
+    with pytest.raises(DataError, match=str(Path("data", part).parent)):
+        score(depth_scale=1000)
+
+
+@pytest.mark.parametrize(("layout", "above"), [("TUM", "data"), ("7-Scenes", "data"), ("7-Scenes", "data/chess")])
+def test_one_camera_above_all_sequences(layout, above):
+    two_sequences(layout)
+    write(f"{above}/camera-intrinsics.txt", "50 0 16\n0 51 12\n0 0 1")
+    assert [record.fields["intrinsics"] for record in records("data")] == [(50, 51, 16, 12)] * 2
