@@ -99,6 +99,19 @@ def test_keypoints_are_no_outline(point):
         run("object_segmentation", data="set", model=by_colour)
 
 
+@pytest.mark.parametrize("numbers", [0, 4, 51, 3, 6])
+def test_results_on_a_set_of_poses_are_boxes(numbers):
+    yolo_folder(settings=f"kpt_shape: [2, 2]\n{NAMES}")
+    for path in Path("set/labels/val").iterdir():
+        write(f"found/{path.name}", "".join(f"{line}{' .5' * numbers} .9\n" for line in path.read_text().splitlines()))
+    change_lines(lambda line: line + 4 * " .5")
+    if numbers in (3, 6):  # the data's keypoints without a score, and what may be an outline
+        with pytest.raises(DataError, match="4 numbers of kpt_shape or none, and then a score"):
+            detect(model="predictions:found")
+    else:
+        assert values(detect(model="predictions:found"))["map"] == pytest.approx(1)
+
+
 def test_a_repeated_label_counts_once():
     yolo_folder()
     change_lines(lambda line: f"{line}\n{line} ")

@@ -45,7 +45,7 @@ def _yolo_results(folder: Path, samples: Sequence[Sample], classes: Classes | No
     ids = {sample.id for sample in samples}
     problems += [f'"{path}" belongs to no picture of the data' for stem, path in files.items() if stem not in ids]
     names = dict(zip(map(int, classes.ids), classes.names, strict=True)) if classes else _OneName()
-    form = Form(names, samples[0].truth.as_masks, has_scores=True)
+    form = Form(names, samples[0].truth.as_masks, samples[0].truth.keypoint_numbers, has_scores=True)
     results: dict[str, Ref] = {}
     for sample in samples:
         try:
