@@ -235,3 +235,23 @@ def test_lvis_is_not_scored_by_cocos_rules():
     document["images"][0]["not_exhaustive_category_ids"] = [7]
     with pytest.raises(DataError, match="LVIS"):
         score_files(document, [])
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_an_unused_category_earns_nothing_by_its_name(task):
+    document = small_coco()
+    document["categories"].insert(0, {"id": 0, "name": "bowl"})
+    results = [{**row, "category_id": row["category_id"] % 9} for row in perfect_results(document)]
+    assert values(score_files(document, results, task))["map"] == pytest.approx(0.5)  # the cups, and no bowl
+
+
+def test_an_unused_category_adds_no_second_name_to_the_vocabulary():
+    def model(rgb, vocabulary):
+        assert vocabulary == ["coffee cup", "bowl"]
+        return by_colour(rgb)
+
+    document = small_coco()
+    document["categories"].append({"id": 0, "name": "bowl"})
+    draw_pictures(small_coco(), "images")
+    outcome = run("open_vocab_detection", data=write_json("truth.json", document), model=model)
+    assert values(outcome)["map"] == pytest.approx(1)
