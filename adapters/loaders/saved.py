@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from plumbench.adapters.saved_names import stems_by_id
 from plumbench.contracts import (
     Call,
     Declaration,
@@ -21,18 +22,19 @@ from plumbench.contracts import (
 )
 from plumbench.errors import DataError, ModelError, listing
 from plumbench.fixtures.files import PICTURE_SUFFIXES, ArrayFile, FileRef, JsonFile, reading
-from plumbench.fixtures.folders import files_by_stem, match_stems
+from plumbench.fixtures.folders import files_by_stem
 from plumbench.fixtures.json_lines import json_lines
 from plumbench.packing import pack, unpack
 
 PRIORITY = 10
 PREFIX = "predictions:"
 INDEX_FILE = "plumbench-predictions.json"
+_SAY_WHICH = f'Say which in the folder\'s {INDEX_FILE}: {{"files": {{"ID": "FILE", ...}}}}.'
 
 
-class SavedIndex(msgspec.Struct):
-    kind: str | None
-    traits: dict[str, Any]
+class SavedIndex(msgspec.Struct, kw_only=True):
+    kind: str | None = None
+    traits: dict[str, Any] = {}
     files: dict[str, str]
 
 
@@ -93,14 +95,14 @@ class SavedPredictions(Model):
             }
         if (own := scorer.read_predictions(self.path, samples)) is not None:
             return own
-        ids = [frame.id for sample in samples for frame in sample.frames or (sample,)]
+        frames = [frame for sample in samples for frame in sample.frames or (sample,)]
         if not self.path.is_dir():
-            return self._lines(set(ids) if whole else None)
+            return self._lines({frame.id for frame in frames} if whole else None)
         problems: list[str] = []
         files = files_by_stem(self.path, (*PICTURE_SUFFIXES, ".npy", ".pfm", ".json"), problems)
         if problems:
             raise DataError(f"Some samples have several predictions:\n{listing(problems)}", "Keep one file for each.")
-        return {id_: self._file(scorer, files[stem]) for id_, stem in match_stems(ids, files).items()}
+        return {id_: self._file(scorer, files[stem]) for id_, stem in stems_by_id(frames, files, _SAY_WHICH).items()}
 
     @staticmethod
     def _file(scorer: Scorer, path: str) -> Any:

@@ -100,7 +100,7 @@ class Trial:
             suffix, data = encode_output(output)
             files[id_] = f"{number}{suffix}"
             write_atomically(folder / files[id_], data)
-        write_atomically(folder / INDEX_FILE, msgspec.json.encode(SavedIndex(None, {}, files)))
+        write_atomically(folder / INDEX_FILE, msgspec.json.encode(SavedIndex(files=files)))
         return self.bench(f"{PREFIX}{folder}", no_pictures=True)
 
     def empty_folder(self) -> Path:

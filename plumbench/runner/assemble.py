@@ -98,5 +98,5 @@ def export_predictions(ledger: Ledger, folder: Path) -> None:
                     files[id_] = safe_name(id_) + stored.suffix
                     shutil.copyfile(stored, folder / files[id_])
     declaration = ledger.plan.run.scorer.settings.model
-    index_file = SavedIndex(declaration.kind, dict(declaration.traits), files)
+    index_file = SavedIndex(kind=declaration.kind, traits=dict(declaration.traits), files=files)
     write_atomically(folder / INDEX_FILE, msgspec.json.encode(index_file))

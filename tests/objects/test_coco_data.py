@@ -1,8 +1,9 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
-from harness import run, sample_rows
+from harness import run, sample_rows, save_png
 from object_data import by_colour, draw_pictures, perfect_results, random_set, small_coco, values, write_json
 
 from plumbench import ConfigError, DataError, Metric, register_metric
@@ -255,3 +256,40 @@ def test_an_unused_category_adds_no_second_name_to_the_vocabulary():
     draw_pictures(small_coco(), "images")
     outcome = run("open_vocab_detection", data=write_json("truth.json", document), model=model)
     assert values(outcome)["map"] == pytest.approx(1)
+
+
+def score_label_images(pictures, files):
+    """Both name the images 1, 2 and 3 in turn."""
+    document = small_coco()
+    for image, picture, file in zip(document["images"], pictures, files, strict=True):
+        image["file_name"], labels = f"{picture}.jpg", np.zeros((image["height"], image["width"]), np.uint8)
+        for row in (row for row in document["annotations"] if row["image_id"] == image["id"]):
+            x, y, width, height = row["bbox"]
+            labels[y : y + height, x : x + width] = row["id"]
+        save_png(f"found/{file}.png", labels)
+    outcome = run("object_segmentation", data=write_json("truth.json", document), model="predictions:found")
+    return values(outcome)["instance_miou"]
+
+
+@pytest.mark.parametrize(
+    ("pictures", "files"),
+    [
+        (["img_2", "img_3", "img_1"], ["img_2", "img_3", "img_1"]),
+        (["img_2", "img_3", "img_1"], "123"),
+        (["a/7", "a/8", "b/7"], ["a/7", "a/8", "b/7"]),
+        ("012", "012"),
+        ("012", "123"),
+        ("xyz", ["mask_1", "mask_2", "mask_3"]),
+    ],
+)
+def test_label_images_are_named_after_pictures_or_ids(pictures, files):
+    assert score_label_images(pictures, files) == 1
+
+
+@pytest.mark.parametrize("prefix", ["", "mask_"])
+def test_names_that_fit_both_ways_need_an_index(prefix):
+    files = [prefix + number for number in "231"]
+    with pytest.raises(DataError, match="(?s)fit both.*plumbench-predictions.json"):
+        score_label_images("231", files)
+    write_json("found/plumbench-predictions.json", {"files": {k: f"{name}.png" for k, name in enumerate(files, 1)}})
+    assert score_label_images("231", files) == 1
