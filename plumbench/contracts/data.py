@@ -58,6 +58,8 @@ class DataSpec:
     protocol: str | None = None
     given: bool = True
     """False where "demo" only stands in for a missing `--data`."""
+    shares_depth_scale: bool = False
+    """Whether `depth_scale` was given for several `--data` at once, and so may be meant for another."""
 
     @property
     def path(self) -> Path:

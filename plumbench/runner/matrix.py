@@ -117,14 +117,18 @@ def _require_protocol(name: str, tasks: Sequence[TaskSpec]) -> None:
 def _data_specs(config: RunConfig) -> Iterator[DataSpec]:
     if not config.data:
         yield DataSpec("demo", "demo", split=config.split, given=False)
+    several = len(set(config.data)) > 1
     for name in dict.fromkeys(config.data):
         if named := config.datasets.get(name):
             if named.protocol:
                 _require_protocol(named.protocol, all_tasks())
             split, scale = config.split or named.split, named.depth_scale or config.depth_scale
-            yield DataSpec(name, named.source, config.settings_dir or Path.cwd(), split, scale, named.protocol)
+            base, shared = config.settings_dir or Path.cwd(), several and not named.depth_scale
+            yield DataSpec(name, named.source, base, split, scale, named.protocol, shares_depth_scale=shared)
         else:
-            yield DataSpec(redact(name), name, config.base("data"), config.split, config.depth_scale)
+            yield DataSpec(
+                redact(name), name, config.base("data"), config.split, config.depth_scale, shares_depth_scale=several
+            )
 
 
 def missing_extra(task: TaskSpec) -> MissingExtraError | None:

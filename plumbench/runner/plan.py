@@ -9,6 +9,7 @@ from typing import Any, cast
 from plumbench.adapters.loaders.saved import SavedPredictions
 from plumbench.contracts import DataRequest, Dataset, ProgressCallback, Sample, Source, cell_of
 from plumbench.errors import DataError, listing
+from plumbench.fixtures.depth_scales import require_scale_used
 from plumbench.runner.identity import Digests, describe, digest_of, sample_digests
 from plumbench.runner.limit import spread
 from plumbench.runner.own_references import require_declared_fields
@@ -142,6 +143,7 @@ def _open(run: Run, progress: ProgressCallback) -> tuple[Dataset, list[Sample]]:
     if isinstance(run.model, SavedPredictions):
         request = replace(request, is_predicted=run.model.covers)
     dataset = run.source.open(request)
+    require_scale_used(run.source.spec, dataset.facts.get("depth_scale"))
     if isinstance(run.source, OwnLoader):
         samples = cast(list[Sample], list(dataset.records))
     else:

@@ -326,7 +326,8 @@ def test_a_scene_that_cannot_be_listed_is_not_skipped(monkeypatch):
 
 
 def test_depth_scale_applies_to_ones_own_tum_recording_and_not_to_the_benchmarks():
-    assert score(tum_sequence(), depth_scale=1000).result.data_facts["depth_scale"] == 5000
+    with pytest.raises(ConfigError, match="fixes its depth at 5000"):
+        score(tum_sequence(), depth_scale=1000)
     assert score(tum_sequence().rename("mine"), depth_scale=1000).result.metrics["absrel"].value < 1e-6
 
 

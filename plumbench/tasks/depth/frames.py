@@ -46,6 +46,8 @@ class FrameScorer(DepthScorer):
         got, shape, valid = tuple(outputs.shape[1:]), tuple(truths.shape[1:]), self.rules.valid
         if len(got) != 2 or 0 in got or looks_swapped(got, shape) or not outputs.is_floating_point():
             return None
+        if self.counts_per_m:  # `validate` divides by it
+            return None
         preds = device.resize(outputs.float(), shape)
         sums: dict[str, Any] = {"raw_shape": [got] * len(preds)}
         if self.mode == "none":

@@ -1,6 +1,7 @@
 """What all depth tasks do with a predicted map: check it, resize it and align it."""
 
 import math
+import numbers
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,8 @@ import numpy as np
 
 from plumbench.contracts import Decoded, Option, Panel, Scored, Scorer, Settings, Source, TaskSpec, Values, reduced
 from plumbench.errors import ConfigError, DataError, PredictionError, suggest
-from plumbench.fixtures.files import DepthFile
+from plumbench.fixtures.depth_scales import FEWEST_COUNTS, look_like_counts
+from plumbench.fixtures.files import DepthFile, FileRef, MapFile
 from plumbench.metrics import depth_alignment as alignment
 from plumbench.metrics.depth import DepthMap, require_finite, resize_depth
 from plumbench.tasks.depth.protocols import DepthRules
@@ -76,6 +78,7 @@ class DepthScorer(Scorer):
         super().__init__(task, settings)
         self.rules: DepthRules = settings.protocol.rules
         self.mode = _alignment_mode(settings)
+        self.counts_per_m = _prediction_scale(settings)
         self.scope = settings.options.get("alignment_scope") or self.default_scope()
         if self.scope != "image":
             self.scope = "clip" if self.scores_clips else "cell"
@@ -92,14 +95,26 @@ class DepthScorer(Scorer):
     def conditions(self) -> dict[str, str]:
         return {} if self.mode == "none" else {"alignment": f"{self.mode} per {self.scope}"}
 
-    def prediction_file(self, source: Source) -> DepthFile:
-        scale = self.settings.model.traits.get("prediction_scale")
-        if scale is None and source.name.lower().endswith(".png"):
+    def prediction_file(self, source: Source) -> FileRef:
+        if self.counts_per_m is None and source.name.lower().endswith(".png"):
             raise DataError(
                 f'The prediction "{source.name}" holds integers of unknown scale.',
                 "Give the counts per metre with --model-option=prediction_scale=1000, or save float maps.",
             )
-        return DepthFile(source, scale)
+        return MapFile(source) if self.counts_per_m else DepthFile(source)
+
+    def in_metres(self, output: Any) -> Any:
+        """A raw output under the model's `prediction_scale`, whatever it came from."""
+        if self.counts_per_m in (None, 1):
+            return output
+        counts = as_depth(output)
+        if np.asarray(output).dtype.kind == "f" and look_like_counts(counts) is False:
+            raise PredictionError(
+                f"prediction_scale is {self.counts_per_m:g}, "
+                f"but the output is floats that look like metres: their median is below {FEWEST_COUNTS}.",
+                "Leave it out. To give it to another model alone, write --model='MODEL[prediction_scale=N]'.",
+            )
+        return counts / np.float32(self.counts_per_m)
 
     def validate(self, output: Any, sample: Decoded) -> Any:
         shape = sample.truth.shape
@@ -108,7 +123,7 @@ class DepthScorer(Scorer):
                 f"The picture has shape {sample.image_hw}, but its depth map {shape}.",
                 "Register the depth to the picture. Ground truth is never resized.",
             )
-        pred = as_depth_map(output, shape, sample.flags)
+        pred = as_depth_map(self.in_metres(output), shape, sample.flags)
         note_resizing(sample.device_sums.get("raw_shape", shape), shape, sample.flags)
         if self.rules.as_rpx and (count := np.count_nonzero(~np.isfinite(pred))):
             raise PredictionError(
@@ -188,6 +203,14 @@ class DepthScorer(Scorer):
             Panel("prediction", pred_m, unit="m"),
             Panel("error", np.abs(pred_m - true_m), scale="error", unit="m"),
         ]
+
+
+def _prediction_scale(settings: Settings) -> float | None:
+    if (scale := settings.model.traits.get("prediction_scale")) is None:
+        return None
+    if isinstance(scale, bool) or not isinstance(scale, numbers.Real) or not 0 < float(scale) < math.inf:
+        raise ConfigError(f"prediction_scale must be a number above 0, got {scale!r}.", "Millimetres are 1000.")
+    return float(scale)
 
 
 def _alignment_mode(settings: Settings) -> str:

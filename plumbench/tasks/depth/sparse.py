@@ -81,7 +81,8 @@ class SparseDepthScorer(DepthScorer):
         if scored < (1 if self.mode == "none" else _FEWEST_FIT_POINTS):
             raise Excluded("It has too few points with valid ground truth.")
         if isinstance(output, Mapping):
-            own_xy, own_depths = as_depth(output.get("coordinates"), "coordinates"), as_depth(output.get("depths"))
+            own_xy = as_depth(output.get("coordinates"), "coordinates")
+            own_depths = as_depth(self.in_metres(output.get("depths")))
             if own_depths.ndim != 1 or (own_xy.shape != (len(own_depths), 2) and own_xy.size + own_depths.size):
                 raise PredictionError(
                     f"Expected N x 2 coordinates and N depths, got {own_xy.shape} and {own_depths.shape}."
@@ -91,6 +92,7 @@ class SparseDepthScorer(DepthScorer):
                     "Some of the points are NaN or infinite.", "Leave those out; they count as misses."
                 )
             return _nearest_depths(own_xy, own_depths, xy)
+        output = self.in_metres(output)
         pred = as_depth(output) if self._takes_points else self._read_at(xy, output, sample)
         if pred.shape != true_m.shape:
             raise PredictionError(
