@@ -61,9 +61,10 @@ class Placement(NamedTuple):
         moved: NDArray[np.float64] = (boxes - np.tile(self.corner, 2)) * np.tile(scale, 2)
         return moved.clip(0, self.picture[::-1] * 2) if clip else moved
 
-    def is_proportional(self, height: int, width: int) -> bool:
-        """Whether a map of this size has the input's proportions, but for rounding."""
-        return abs(height * self.canvas[1] - width * self.canvas[0]) < sum(self.canvas)
+    def likeness(self, height: int, width: int) -> int:
+        """2 if a map of this size has the input's proportions, 1 if it has them but for rounding, and otherwise 0."""
+        gap = abs(height * self.canvas[1] - width * self.canvas[0])
+        return (gap == 0) + (gap < sum(self.canvas))
 
     def map_back(self, values: NDArray[Any]) -> NDArray[Any]:
         """A map over the whole input, at any resolution, on the picture's pixels. Labels are never blended."""

@@ -144,12 +144,12 @@ class OnnxPredictor(Predictor):
         """The input's layout says nothing of it: a torch network with its preprocessing built in takes HWC."""
         if self._options.logits_layout:
             return self._options.logits_layout == "hwc"
-        if (is_last := place.is_proportional(*shape[:2])) == place.is_proportional(*shape[1:]):
+        if (last := place.likeness(*shape[:2])) == (first := place.likeness(*shape[1:])):
             raise PredictionError(
                 f"For an input of size {place.canvas}, logits of shape {shape} may have their classes first or last.",
                 "Pass --model-option=logits_layout=chw or hwc.",
             )
-        return is_last
+        return last > first
 
     def facts(self) -> dict[str, Any]:
         provider = self._session.get_providers()[0]

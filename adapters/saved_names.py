@@ -11,20 +11,23 @@ from plumbench.fixtures.folders import same_numbers, same_stems
 
 
 def stems_by_id(samples: Sequence[Sample], stems: Collection[str], hint: str) -> dict[str, str]:
-    """Files are named after the ids or the pictures. Whole names go before numbers, and then the more complete fit."""
+    """Files are named after the ids or the pictures. Whole names go before numbers, unless those fit more samples."""
     namings = [{sample.id: sample.id for sample in samples}, *_picture_names(samples)]
+    chosen: dict[str, str] = {}
     for match in (same_stems, same_numbers):
+        if len(chosen) == len(samples):
+            break
         fits = [{ids[name]: stem for name, stem in match(ids, stems).items()} for ids in namings]
-        if best := max(fits, key=len):
-            for fit in (fit for fit in fits if len(fit) == len(best)):
+        if len(best := max(fits, key=len)) > len(chosen):
+            for fit in (chosen, *(fit for fit in fits if len(fit) == len(best))):
                 for id_ in (id_ for id_, stem in fit.items() if best.get(id_, stem) != stem):
                     raise DataError(
                         "The predictions' names fit both the samples' ids and their pictures: "
                         f'sample "{id_}" could have "{best[id_]}" or "{fit[id_]}".',
                         hint,
                     )
-            return best
-    return {}
+            chosen = best
+    return chosen
 
 
 def _picture_names(samples: Sequence[Sample]) -> list[dict[str, str]]:

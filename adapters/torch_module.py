@@ -16,7 +16,7 @@ from plumbench.adapters.devices import torch_device, torch_dtype
 from plumbench.adapters.module_loan import borrowed
 from plumbench.adapters.torch_transfers import CudaTrip, Trip, pinned
 from plumbench.contracts import Call, DeviceScoring, LoadContext, Predictor, Summed
-from plumbench.errors import PredictionError
+from plumbench.errors import PredictionError, described
 
 
 def _dtype_of(module: torch.nn.Module, precision: str | None) -> torch.dtype:
@@ -169,7 +169,13 @@ class OwnPredictPredictor(Predictor):
 
     @torch.no_grad()
     def predict(self, calls: Sequence[Call]) -> Sequence[Any]:
-        return self._plain.predict(calls)
+        try:
+            return self._plain.predict(calls)
+        except (TypeError, AttributeError) as error:
+            raise PredictionError(
+                f"The module's predict() got NumPy arrays, and raised {described(error)}",
+                "To call forward() with batches of tensors, pass --model-option=call=forward.",
+            ) from error
 
     def facts(self) -> dict[str, Any]:
         device = next((weights.device for weights in self.torch_module.parameters()), torch.device("cpu"))

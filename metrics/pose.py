@@ -12,7 +12,7 @@ WORST_ANGLE_DEG = 180.0
 AUC_THRESHOLDS_DEG = (5, 10, 20)
 ROTATION_BINS = ("easy", "medium", "hard", "extreme")
 _BIN_EDGES_DEG = (15, 45, 90)
-_RIGID_TOLERANCE = 1e-3
+RIGID_TOLERANCE = 1e-3
 _IDEAL_ENTRIES = (1, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0, 1)  # RᵀR, and the last row
 _NO_MOTION_M = 1e-9
 _GRID_POINTS = 100
@@ -36,12 +36,12 @@ def _products(first: Any, second: Any) -> list[list[Any]]:
     return [[a * x + b * y + c * z for x, y, z in second] for a, b, c in first]
 
 
-def is_rigid(pose: Floats) -> bool:
+def is_rigid(pose: Floats, tolerance: float = RIGID_TOLERANCE) -> bool:
     """Whether it is finite, and neither scales, shears nor mirrors."""
     (a, b, c), (d, e, f), (g, h, i) = columns = _columns(pose)
     entries = itertools.chain(*_products(columns, columns), pose[3].tolist())
     return (
-        all(abs(entry - ideal) <= _RIGID_TOLERANCE for entry, ideal in zip(entries, _IDEAL_ENTRIES, strict=True))
+        all(abs(entry - ideal) <= tolerance for entry, ideal in zip(entries, _IDEAL_ENTRIES, strict=True))
         and a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g) > 0
         and all(map(math.isfinite, pose[:3, 3].tolist()))
     )

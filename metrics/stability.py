@@ -52,6 +52,8 @@ def depth_stability(
     nearest_m, farthest_m = extent_m
     limits = np.float32(nearest_m / _WILD_FACTOR), np.float32(farthest_m * _WILD_FACTOR)
     pixels, change_m, range_m = depth_change(before_m, after_m, _turn_rad(world_from_before, world_from_after), *limits)
+    if range_m < 0 < pixels:  # every value is far off in scale
+        range_m = np.ptp(before_m[(before_m > 0) & (before_m < np.inf)]).item()
     range_m = min(range_m, farthest_m - nearest_m)
     if not pixels or max(range_m, change_m / pixels) < _SMALLEST_RANGE_M:
         return None

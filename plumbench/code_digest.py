@@ -23,8 +23,7 @@ from plumbench.loaded_code import users_file
 
 _OWN_PACKAGES = ("plumbench", "plumbench.adapters", "plumbench.fixtures", "plumbench.metrics")
 _NOT_SCORING = {"reports", "plugin", "commands", "statistics", "bench_tests", "adapters", "fixtures", "metrics"}
-_COLLECTIONS = (tuple, list, dict, set, frozenset, np.ndarray)
-_CONSTANTS = (str, int, float, np.generic, SimpleNamespace, argparse.Namespace, *_COLLECTIONS)
+_CONSTANTS = (str, int, float, tuple, list, dict, set, frozenset, np.ndarray, np.generic)
 _MOST_STATE = 1_000_000
 
 
@@ -150,14 +149,14 @@ class _Walk:
         used = [function.__globals__.get(name) for name in names]
         if self._with_state:
             used += self._read_from_modules(names, used)
+        elif self._holding:
+            used += _read_from_settings(names, used)
         kept = [item for item in used if self._counts(item)]
         return [function.__code__, function.__defaults__, function.__kwdefaults__, held, kept]
 
     def _counts(self, item: Any) -> bool:
-        if self._with_state or isinstance(item, FunctionType):
-            return True
-        is_settings = dataclasses.is_dataclass(item) and not inspect.isclass(item)
-        return bool(self._holding) and (is_settings or isinstance(item, _CONSTANTS))
+        is_constant = bool(self._holding) and isinstance(item, _CONSTANTS)
+        return self._with_state or is_constant or isinstance(item, FunctionType)
 
     def _read_from_modules(self, names: tuple[str, ...], used: list[Any]) -> list[Any]:
         """What `pkg.sub.NAME` may be. A notebook's code has no file in which its imports could be found."""
@@ -168,6 +167,16 @@ class _Walk:
             found += (own := [vars(module).get(name) for name in names])
             modules += [item for item in own if users_file(item) and item not in modules]
         return found
+
+
+def _read_from_settings(names: tuple[str, ...], used: list[Any]) -> list[Any]:
+    """What `args.NAME` may be. Their other fields, such as `resume`, have no bearing on a score."""
+    holders = (
+        item
+        for item in used
+        if isinstance(item, SimpleNamespace | argparse.Namespace) or dataclasses.is_dataclass(item)
+    )
+    return [getattr(holder, name, None) for holder in holders for name in names]
 
 
 def _unwrapped(member: Any) -> Any:

@@ -103,7 +103,8 @@ def install_hint(extra: str) -> str:
 def changed_model(name: str) -> ModelError:
     return ModelError(
         f'The files of model "{name}" changed while the command ran, so its scores would be stored for other ones.',
-        "Run the command again. If training still writes to the checkpoint, score a copy.",
+        "Run the command again. If training still writes to the checkpoint, score a copy. "
+        "If the model itself writes into that folder, name the file of weights as the checkpoint.",
     )
 
 

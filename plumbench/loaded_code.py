@@ -1,12 +1,14 @@
 """The users' modules that are in memory, which in a notebook may be older than their files."""
 
+import contextlib
 import functools
 import os
 import secrets
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -15,6 +17,7 @@ from plumbench.code_files import is_library
 
 RUN_BY_PATH = "plumbench_user_"
 """What the module names of model and task files start with."""
+_TICK_S = 0.01
 
 
 class _Load(NamedTuple):
@@ -27,6 +30,8 @@ class _Load(NamedTuple):
     token: str
 
 
+imports_of_model: defaultdict[Path | None, set[str]] = defaultdict(set)
+"""What each model's file has been seen to import, as a module is imported only once. Objects share None."""
 _loads: dict[str, _Load] = {}
 _looked_ns: int | None = None
 _lock = threading.Lock()
@@ -56,7 +61,10 @@ def note_imports() -> None:
 def _started_ns() -> int:
     import psutil
 
-    return int(psutil.Process().create_time() * 1e9)
+    started_s = psutil.Process().create_time()
+    if sys.platform == "linux":  # where that rests on a boot time in whole seconds
+        started_s += time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) - psutil.boot_time() + _TICK_S
+    return int(started_s * 1e9)
 
 
 def changed_since(file: str | Path, moment_ns: int) -> bool:
@@ -68,11 +76,17 @@ def changed_since(file: str | Path, moment_ns: int) -> bool:
     return max(status.st_mtime_ns, status.st_ctime_ns) > moment_ns
 
 
-def later_imports() -> set[str]:
-    """The files that were imported by name since the first look, less those that a library wrote for the occasion."""
+@contextlib.contextmanager
+def watching_imports(files: set[str]) -> Iterator[None]:
+    """Add the files that are imported by name meanwhile, less those that a library writes for the occasion."""
     note_imports()
-    by_name = (load for name, load in _loads.items() if not name.startswith(RUN_BY_PATH))
-    return {load.file for load in by_name if load.after_ns and not changed_since(load.file, load.after_ns)}
+    before, since_ns = _loads, time.time_ns()
+    try:
+        yield
+    finally:
+        note_imports()
+        new = (load for name, load in _loads.items() if load is not before.get(name) and RUN_BY_PATH not in name)
+        files.update(load.file for load in new if not changed_since(load.file, since_ns))
 
 
 def outdated_imports(files: Iterable[Path]) -> list[str]:

@@ -9,7 +9,7 @@ HIDDEN = "***"
 _SECRET_NAME = re.compile(
     r"(^|[_-]|(?-i:(?<=[a-z])(?=[A-Z])))"
     # api_key_env should name a variable, but is easily given the key.
-    r"((api_?)?key|api_key_env|token|secret|password|passwd|credentials?|auth(orization)?|headers)$",
+    r"((api_?)?(?<!cache_)key|api_key_env|token|secret|password|passwd|credentials?|auth(orization)?|headers)$",
     re.IGNORECASE,
 )
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s@]+(?=@)|(?<=[?&])[\w-]*(key|token|sig\w*)=[^&\s'\"]+", re.I)

@@ -17,7 +17,7 @@ from plumbench.code_digest import Holding, code_digest, files_digest
 from plumbench.code_files import file_and_neighbours
 from plumbench.contracts import LoadContext, Model, ModelSpec, Predictor
 from plumbench.errors import ModelError, PlumbenchError, changed_model, described, suggest
-from plumbench.loaded_code import note_imports
+from plumbench.loaded_code import imports_of_model, watching_imports
 from plumbench.user_files import import_file
 from plumbench.waits import waiting
 
@@ -60,7 +60,7 @@ class SourceModel(Model):
     def __init__(self, spec: ModelSpec, file: Path, attribute: str, module_name: str | None = None) -> None:
         self.spec, self._file, self._attribute, self._module_name = spec, file, attribute, module_name
         self._files = list(file_and_neighbours(file))
-        self._code, self.code_folder = files_digest(self._files), file.parent
+        self._code, self.own_file = files_digest(self._files), file
         self.code_files = set(self._files if module_name else self._files[1:])  # FILE.py itself is always run anew
         declaration = declaration_in_source(file.read_bytes(), attribute)
         if declaration is None:
@@ -89,9 +89,8 @@ class SourceModel(Model):
         del held
         for name in [name for name, module in list(sys.modules.items()) if _is_model_file(module)]:
             del sys.modules[name]  # the last model's file, with whatever weights it holds
-        note_imports()
         try:
-            with waiting(f"importing {self._file.name}"):
+            with waiting(f"importing {self._file.name}"), watching_imports(imports_of_model[self._file]):
                 module = importlib.import_module(self._module_name) if self._module_name else import_file(self._file)
         except PlumbenchError:
             raise

@@ -90,9 +90,7 @@ class SavedPredictions(Model):
     def outputs(self, scorer: Scorer, samples: Sequence[Sample], whole: bool) -> Mapping[str, Any]:
         """Raw outputs, or references to them, by sample or frame id. `whole` says that no sample is left out."""
         if self._index:
-            return {
-                id_: self._file(scorer, str(self.path / Path(name).name)) for id_, name in self._index.files.items()
-            }
+            return {id_: self._file(scorer, self._listed(name)) for id_, name in self._index.files.items()}
         if (own := scorer.read_predictions(self.path, samples)) is not None:
             return own
         frames = [frame for sample in samples for frame in sample.frames or (sample,)]
@@ -103,6 +101,11 @@ class SavedPredictions(Model):
         if problems:
             raise DataError(f"Some samples have several predictions:\n{listing(problems)}", "Keep one file for each.")
         return {id_: self._file(scorer, files[stem]) for id_, stem in stems_by_id(frames, files, _SAY_WHICH).items()}
+
+    def _listed(self, name: str) -> str:
+        if (path := Path(name.replace("\\", "/"))).anchor or ".." in path.parts:
+            raise DataError(f'"{self.path / INDEX_FILE}" names "{name}", outside its folder.', "Give a path below it.")
+        return str(self.path / path)
 
     @staticmethod
     def _file(scorer: Scorer, path: str) -> Any:

@@ -124,8 +124,7 @@ class Model(ABC):
     """For an object in memory, a digest of the values that it holds. It joins the reuse key."""
     code_files: Collection[Path] = ()
     """The users' files that the fingerprint covers, and that may be in memory already."""
-    code_folder: Path | None = None
-    """That of the model's own file."""
+    own_file: Path | None = None
 
     def __init__(self, spec: ModelSpec, declaration: Declaration) -> None:
         self.spec = spec

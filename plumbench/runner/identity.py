@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import msgspec
@@ -46,7 +46,7 @@ def describe(value: Any) -> tuple[bytes, list[Source]]:
         if isinstance(item, Mapping):
             return dict(item)
         if isinstance(item, FunctionType) and "<" in item.__qualname__:  # a closure may hold its sample's data
-            held = [cell.cell_contents for cell in item.__closure__ or () if cell.cell_contents is not item]
+            held = [_captured(cell.cell_contents) for cell in item.__closure__ or () if cell.cell_contents is not item]
             return item.__qualname__, held, item.__defaults__, item.__kwdefaults__
         if callable(item):
             return getattr(item, "__qualname__", None) or code_digest(item)
@@ -59,6 +59,19 @@ def describe(value: Any) -> tuple[bytes, list[Source]]:
         raise DataError(f"The name {error.object!a:.200} is not valid UTF-8.", "Rename the file or folder.") from error
     except OverflowError as error:
         raise DataError("A sample holds a whole number above 2**64.", "Write it as text or as a decimal.") from error
+
+
+def _captured(value: Any) -> Any:
+    """A closure may also hold what is no data, such as a module, a slice or a dtype."""
+    try:
+        describe(value)
+    except DataError:
+        if isinstance(value, os.PathLike):
+            raise
+        if isinstance(value, ModuleType):
+            return value.__name__
+        return code_digest(value) if " at 0x" in repr(value) else repr(value)
+    return value
 
 
 def content_digest(value: Any) -> bytes:

@@ -117,7 +117,8 @@ def _require_protocol(name: str, tasks: Sequence[TaskSpec]) -> None:
 def _data_specs(config: RunConfig) -> Iterator[DataSpec]:
     if not config.data:
         yield DataSpec("demo", "demo", split=config.split, given=False)
-    several = len(set(config.data)) > 1
+    # The scale of plumbench.toml is meant for its own data too, whichever --data picks.
+    several = len(set(config.data)) > 1 or ("depth_scale" in config.from_file and "data" not in config.from_file)
     for name in dict.fromkeys(config.data):
         if named := config.datasets.get(name):
             if named.protocol:

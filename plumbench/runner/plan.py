@@ -106,7 +106,8 @@ def make_plan(run: Run, progress: ProgressCallback) -> Plan:
     if problems:
         count = f"{len(problems)} problem{'s' * (len(problems) > 1)}"
         raise DataError(
-            f'Data "{run.source.spec.name}" has {count}:\n{listing(problems)}', "Fix or remove these entries."
+            f'Data "{run.source.spec.name}" has {count}:\n{listing(problems)}',
+            "Fix or remove these entries. In a folder of data, names that start with a dot are passed over.",
         )
     if not available:
         absent = f": the files of all {dataset.absent} entries of its index are absent" if dataset.absent else ""

@@ -24,7 +24,7 @@ from plumbench.runner.collect import collect
 from plumbench.runner.cost import model_cost, store_cost, stored_cost
 from plumbench.runner.crashes import CrashLog
 from plumbench.runner.identity import digest_of, run_key
-from plumbench.runner.late_imports import current_folder, note_late_imports
+from plumbench.runner.late_imports import current_folder, noting_late_imports
 from plumbench.runner.ledger import Ledger
 from plumbench.runner.model_slot import ModelSlot
 from plumbench.runner.pictures import draw_pictures
@@ -172,18 +172,14 @@ class Session:
             return
         crashes = CrashLog(self.folder / "crashes" / run.slug) if self._supervised else None
         load = functools.cache(functools.partial(self._load, ledger))
-        try:
+        with noting_late_imports(ledger.folder, run.model):
             Pipeline(ledger, load, usable_threads(self.workers), progress, before, crashes, self._worker == 0).run()
-        finally:
-            if predicted := load.cache_info().currsize > 0:
-                note_late_imports(ledger.folder, run.model)  # again, for those of its first call
-        if predicted or self.config.count_flops:
+        if (predicted := load.cache_info().currsize > 0) or self.config.count_flops:
             store_cost(ledger.folder, model_cost(load(), ledger.plan), self.workers, timed=predicted)
 
     def _load(self, ledger: Ledger) -> Predictor:
-        predictor = self.models.load(ledger.plan.run.model)
-        note_late_imports(ledger.folder, ledger.plan.run.model)
-        return predictor
+        with noting_late_imports(ledger.folder, ledger.plan.run.model):  # at once, as the run may be killed
+            return self.models.load(ledger.plan.run.model)
 
     def _work_on_ray(self, ledger: Ledger, before: Mapping[str, float]) -> None:
         if self._supervised:

@@ -73,11 +73,18 @@ class Difference:
 
     def _without(self, labels: Rows) -> tuple[Floats, Floats]:
         """The baseline's score, and how much worse the new one is."""
-        now = scores_without([self.metric], self.now, self.rows, labels)[0]
-        if isinstance(self.before, float):
-            before = np.full_like(now, self.before)
-        else:
-            before = scores_without([self.metric], self.before, self.rows, labels)[0]
+
+        def both(with_pulls: bool) -> list[Floats]:
+            return [
+                np.full(labels.max() + 1, side)
+                if isinstance(side, float)
+                else scores_without([self.metric], side, self.rows, labels, with_pulls)[0]
+                for side in (self.before, self.now)
+            ]
+
+        before, now = both(with_pulls=False)
+        if self.metric.pool and not self.metric.pool.leave_one_out and np.ptp(before) == np.ptp(now) == 0:
+            before, now = both(with_pulls=True)  # on both sides or on neither, so that they stay paired
         return before, self._sign * (now - before)
 
     def worst_scenes(self, most: int | None = MOST_WORST) -> list[SceneChange]:

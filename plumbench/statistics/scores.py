@@ -65,7 +65,9 @@ def scores_on(family: Sequence[Metric], table: SampleTable, rows: Rows) -> Float
     return np.array([table.values[family[0].key][rows].mean()])
 
 
-def scores_without(family: Sequence[Metric], table: SampleTable, rows: Rows, labels: Rows) -> Floats:
+def scores_without(
+    family: Sequence[Metric], table: SampleTable, rows: Rows, labels: Rows, with_pulls: bool = True
+) -> Floats:
     """(metrics, groups): the scores after deleting each of two or more groups."""
     if pool := family[0].pool:
         parts = [merged(pool, table, group) for group in rows_by_label(rows, labels)]
@@ -75,7 +77,7 @@ def scores_without(family: Sequence[Metric], table: SampleTable, rows: Rows, lab
             else (_finished(pool, others) for others in _all_but_each(pool, [], parts, []))
         )
         deletions = np.stack([_numbers(family, scores) for scores in finished], axis=1)
-        if not pool.leave_one_out and (unmoved := (deletions == deletions[:, :1]).all(axis=1)).any():
+        if with_pulls and not pool.leave_one_out and (unmoved := (deletions == deletions[:, :1]).all(axis=1)).any():
             deletions[unmoved] -= _pulls(family, pool, parts)[unmoved]
         return deletions
     sums = np.bincount(labels, table.values[family[0].key][rows])

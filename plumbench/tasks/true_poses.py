@@ -4,16 +4,18 @@ import numpy as np
 
 from plumbench.contracts import Scored
 from plumbench.errors import DataError
-from plumbench.metrics.pose import Floats, is_rigid
+from plumbench.metrics.pose import RIGID_TOLERANCE, Floats, is_rigid
+
+_ROUGH_TOLERANCE = 1e-2  # for moving pixels, poses may be rounded to three decimals; for angles they may not
 
 
-def tracked(pose: Floats | None, what: str = "The true pose") -> Floats | None:
+def tracked(pose: Floats | None, what: str = "The true pose", tolerance: float = RIGID_TOLERANCE) -> Floats | None:
     """The pose, or None where tracking was lost, which datasets write as NaN or infinity."""
     if pose is None or not np.isfinite(pose).all():
         return None
-    if not is_rigid(pose):
+    if not is_rigid(pose, tolerance):
         raise DataError(
-            f"{what} is not a rotation with a translation: got {pose.round(4).tolist()}.",
+            f"{what} is not a rotation with a translation, to within {tolerance:g}: got {pose.round(4).tolist()}.",
             "Give world-from-camera matrices whose last row is 0, 0, 0, 1, and NaN where tracking was lost.",
         )
     return pose
@@ -21,6 +23,7 @@ def tracked(pose: Floats | None, what: str = "The true pose") -> Floats | None:
 
 def poses_of(before: Scored, after: Scored) -> tuple[Floats | None, Floats | None]:
     first, second = (
-        tracked(frame.context.get("pose"), f'The true pose of "{frame.sample.id}"') for _, frame in (before, after)
+        tracked(frame.context.get("pose"), f'The true pose of "{frame.sample.id}"', _ROUGH_TOLERANCE)
+        for _, frame in (before, after)
     )
     return first, second

@@ -38,6 +38,11 @@ def test_a_manifests_default_leaves_floats_alone_and_a_given_scale_does_not():
     assert max(absrel(depth_scale=1000), absrel(top=1000), absrel(own=1000)) < 1e-6
 
 
+def test_the_scale_of_the_settings_file_leaves_other_data_alone():
+    write("plumbench.toml", f'data = "{rgbd_folder("png", frames=2)}"\ndepth_scale = 1000')
+    assert row(data=float_folder("m", 1))["absrel"] < 1e-6
+
+
 def test_a_scale_for_several_sets_leaves_metres_alone_and_refuses_what_may_be_counts():
     names = [rgbd_folder("png", frames=2), float_folder("m", 1), float_folder("mm", 1000)]
     done = command(

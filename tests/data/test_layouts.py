@@ -380,6 +380,11 @@ def test_a_true_pose_must_be_rigid(task, pose):
     assert 'pose of "2" is not a rotation' in sample_rows(run_with_last_pose(task, pose))[-1]["error"]
 
 
+@pytest.mark.parametrize("task", ["video_depth", "monocular_depth"])
+def test_a_pose_may_be_rounded_where_it_only_moves_pixels(task):
+    assert run_with_last_pose(task, np.diag([1.001, 1, 1, 1])).result.status == "ok"
+
+
 def test_lost_tracking_skips_only_its_pair():
     assert run_with_last_pose("video_depth", np.full((4, 4), -np.inf)).result.metrics["tae"].value < 1e-6
 

@@ -147,6 +147,12 @@ def test_a_perfect_graded_score_passes_what_a_nearly_perfect_one_does():
     assert gate(scores([{"road": [9, 9, 9]}] * 3, miou), tolerance="miou>=0.99").verdict == "pass"
 
 
+def test_noise_on_a_median_with_ties_passes():
+    median, before = own_aggregate(np.median), [[0.0], [2.0], [2.0], [2.0], [9.0]] * 4
+    after = [[error + 1e-5 * index] for index, (error,) in enumerate(before)]
+    assert gate(scores(after, median), scores(before, median)).verdict == "pass"
+
+
 def test_what_passes_with_no_tolerance_passes_with_any():
     before = np.array([1, 1, 100])  # so uneven that half of it is less certain than the gain
     assert [gate(scores(before - 0.5), scores(before), tolerance=rule).verdict for rule in ("0", "50%")] == ["pass"] * 2

@@ -286,6 +286,19 @@ def test_label_images_are_named_after_pictures_or_ids(pictures, files):
     assert score_label_images(pictures, files) == 1
 
 
+def test_whole_names_that_fit_fewer_samples_than_numbers_do_are_not_trusted():
+    with pytest.raises(DataError, match="fit both"):
+        score_label_images(["02", "03", "04"], ["01", "02", "03"])
+
+
+def test_an_index_names_files_in_subfolders_but_none_outside():
+    write_json("found/plumbench-predictions.json", {"files": {k: f"scene{k}/mask.png" for k in "123"}})
+    assert score_label_images("xyz", [f"scene{k}/mask" for k in "123"]) == 1
+    write_json("found/plumbench-predictions.json", {"files": {k: f"../found/scene{k}/mask.png" for k in "123"}})
+    with pytest.raises(DataError, match="outside"):
+        score_label_images("xyz", [f"scene{k}/mask" for k in "123"])
+
+
 @pytest.mark.parametrize("prefix", ["", "mask_"])
 def test_names_that_fit_both_ways_need_an_index(prefix):
     files = [prefix + number for number in "231"]

@@ -114,3 +114,8 @@ def test_coherence_needs_registered_depth():
 @given(mask=masks, depth_m=arrays(np.float32, (4, 5), elements=st.integers(1, 3)))
 def test_coherence_does_not_depend_on_which_axis_is_which(mask, depth_m):
     assert geometric_coherence(mask, depth_m) == geometric_coherence(mask.T, depth_m.T)
+
+
+def test_a_map_far_off_in_scale_is_still_judged_by_its_range():
+    before = np.float32([[0.1, 0.2]])  # a tenth of the truth
+    assert depth_stability(before, before + np.float32(0.01), extent_m=(1.0, 2.0)) == pytest.approx(0.9)

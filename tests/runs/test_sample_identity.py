@@ -11,7 +11,7 @@ from questions import question_list
 from scans import scan_folder
 
 from plumbench import DataError, Derived, FileRef, Metric, Sample, TaskSpec, register_task
-from plumbench.runner.identity import sample_digests
+from plumbench.runner.identity import content_digest, sample_digests
 
 
 class Cell(FileRef):
@@ -92,3 +92,11 @@ def test_models_with_prompts_of_their_own_can_be_compared(task, data, declared):
     run(task, save_baseline="base.json", **settings)
     (gate,) = run(task, baseline="base.json", model_option=declared, **settings).result.gates
     assert (gate.verdict, prompts[0] in prompts[4:]) == ("pass", False)
+
+
+def test_a_closure_may_hold_a_module_a_slice_or_a_dtype():
+    def reference(held):
+        return Derived(lambda: held, ())
+
+    held = (np, np.s_[:2], np.s_[:3], np.dtype("f4"), np.dtype("f8"))
+    assert len({content_digest(reference(value)) for value in held * 2}) == len(held)

@@ -91,6 +91,36 @@ def test_a_file_that_is_found_through_sys_path_counts(place):
         assert in_new_process("m.py:predict") == [(error_of(depth_m), reused)]
 
 
+def test_a_module_that_is_imported_by_a_computed_name_counts_even_in_one_process():
+    source = WRAPPER.replace("import stale_helper", "stale_helper = __import__('stale_' + 'helper')")
+    harness.write("models/m.py", source), harness.write("stale_helper.py", "DEPTH_M = 1.0")
+    scored("models/m.py:predict")
+    time.sleep(0.02)
+    harness.write("stale_helper.py", "DEPTH_M = 2.25")
+    scored("models/m.py:predict")
+    assert in_new_process("models/m.py:predict") == [(error_of(2.25), 0)]
+
+
+def test_editing_one_models_helper_keeps_the_others_results():
+    for name in "ab":
+        harness.write(f"{name}.py", WRAPPER.replace("stale_helper", f"{name}_net"))
+        harness.write(f"{name}_net.py", "DEPTH_M = 1.0")
+    in_new_process("a.py:predict", "b.py:predict")
+    harness.write("a_net.py", "DEPTH_M = 2.25")
+    assert in_new_process("a.py:predict", "b.py:predict") == [(error_of(2.25), 0), (error_of(1.0), 6)]
+
+
+def test_files_written_just_before_a_process_starts_are_not_outdated():
+    script = f"""
+        import stale_helper, plumbench
+        config = plumbench.RunConfig(model="m.py:predict", **{DATA})
+        print(plumbench.get_task_spec("monocular_depth").run(config).result.counts.reused)
+    """
+    for reused in ("0", "6"):
+        harness.write("m.py", WRAPPER), harness.write("stale_helper.py", "DEPTH_M = 1.0")
+        assert harness.python(harness.write("go.py", script)).output.split()[-1] == reused
+
+
 def test_models_in_two_folders_take_turns():
     for folder, depth_m in (("a", 1.0), ("b", 2.25)):
         harness.write(f"{folder}/m.py", WRAPPER), harness.write(f"{folder}/stale_helper.py", f"DEPTH_M = {depth_m}")
@@ -201,6 +231,8 @@ def test_a_metrics_settings_are_part_of_its_code(monkeypatch):
         return sum(depth < SETTINGS.depth_m for depth in depths)
 
     before = code_digest(share_near)
+    monkeypatch.setattr(SETTINGS, "resume", True, raising=False)
+    assert code_digest(share_near) == before
     monkeypatch.setattr(SETTINGS, "depth_m", 2.0)
     assert code_digest(share_near) != before
 

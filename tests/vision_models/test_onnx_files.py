@@ -199,6 +199,12 @@ def test_logits_need_not_lie_as_the_input_does(shape, axes):
     assert (predict("image_depth", normalize="unit") == RGB[..., 0]).all()
 
 
+def test_an_exact_fit_of_the_logits_goes_before_a_rounded_one():
+    logits = np.float32(np.random.default_rng(0).normal(size=(19, 40, 80)))
+    save_constant((1, 3, 40, 80), y=logits[None])
+    assert (predict("semantic_segmentation", np.tile(RGB, (2, 2, 1)), normalize="unit") == logits.argmax(0)).all()
+
+
 def test_logits_that_fit_both_layouts_need_a_declaration():
     logits = np.float32(np.random.default_rng(0).normal(size=(8, 8, 8)))
     save_constant((1, 3, 8, 8), y=logits[None])

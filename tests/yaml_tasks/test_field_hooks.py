@@ -144,3 +144,7 @@ def test_a_template_takes_keys_before_methods():
 def test_a_template_writes_no_method(part):
     with pytest.raises(ValueError, match=r"is a method|expected a field's value"):
         Field(f"{{{{ {part} }}}}")({"m": {}})
+
+
+def test_text_that_looks_like_a_number_stays_text_in_a_template():
+    assert [Field("{{ a }}").written({"a": value}) for value in ("3.1", 3.1)] == ["3.1", 3.1]

@@ -48,7 +48,8 @@ class Field:
         if not isinstance(value, str | int | float) or is_missing(value) or not str(value).strip():
             raise ValueError(f"expected text or a number, got {value!r:.80}")
         is_float = _TEMPLATE.search(self.name) and _NUMBER.fullmatch(str(value)) and str(float(value)) == value
-        return float(value) if is_float else value
+        is_text = any(isinstance(field, str) and field == value for field in doc.values()) if is_float else True
+        return value if is_text else float(value)
 
     def picture(self, doc: Doc) -> Ref:
         """From a path, or from the {"bytes": ...} that the datasets library writes to Parquet."""
