@@ -229,5 +229,6 @@ def test_a_mask_of_few_bits_keeps_its_labels(bits, row):
 
 
 def test_a_tiff_mask_of_four_bits_keeps_its_labels():
+    pytest.importorskip("imagecodecs", minversion="2026.3.6", reason="older ones may refuse such a file")
     four_bit_tiff("a.tif")
     np.testing.assert_array_equal(MaskFile("a.tif").load()[:, 1::2], RGB[..., 0] & 15)
