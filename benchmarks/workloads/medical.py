@@ -54,7 +54,8 @@ def _mask(scans, count):
     rows, columns = np.indices(planes.shape[1:]) / np.reshape(planes.shape[1:], (2, 1, 1))
     for label in range(scans.labels):
         blob = np.hypot((rows - 0.2 * (1 + label // 4)) / 0.09, (columns - 0.2 * (1 + label % 4)) / 0.07) < 1
-        planes[: len(range(label, count, scans.labels)), blob] = label + 1
+        first = (len(planes) - scans.slices) // 2  # within the body
+        planes[first : first + len(range(label, count, scans.labels)), blob] = label + 1
     return _packed(mask)
 
 
