@@ -43,7 +43,7 @@ benchmarks: $(VENV)/.dev  ## NAMES="depth store" runs some; PLUMBENCH_REAL_DATA 
 	$(BIN)/tox -e $(PEERS)
 	PLUMBENCH_PEER_PYTHON=$(abspath .tox/$(PEERS)/bin/python) $(BIN)/python -m benchmarks $(NAMES)
 
-timings: $(VENV)/.dev  ## Every task beside its floor, in about 20 minutes
+timings: $(VENV)/.dev  ## Every task beside its floor, in about 15 minutes
 	mkdir -p build
 	$(BIN)/python -m benchmarks tasks > build/timings.md
 	mv build/timings.md docs/timings.md

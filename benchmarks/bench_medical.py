@@ -88,7 +88,7 @@ def _listing(scratch):
 
 def _large_plan(scratch):
     folder = scratch / "medvision/Datasets/Large"
-    _save(folder / "scan.nii.gz", np.zeros((32, 32, SLICES), np.int16))
+    _save(folder / "scan.nii.gz", np.indices((32, 32, SLICES), np.int16)[0])
     box = {"min_coords": [4, 4], "max_coords": [19, 19], "center_coords": [11, 11], "dimensions": [16, 16]}
     profile = [{"label": label, "bboxes": [{**box, "sizes": [12.0, 12.0]}]} for label in range(1, LABELS + 1)]
     slices = [{"slice_idx": index, "slice_profile": profile} for index in range(SLICES)]
