@@ -107,7 +107,7 @@ def bombs():
         "depth-huge.tif": (tiff("ImageWidth", "ImageLength"), PIXELS),
         "depth-tiles.tif": (tiff("TileWidth", "TileLength"), PIXELS),
         "depth-tall.tif": (tiff("ImageLength", value=4_000_000), "too few strips"),
-        "depth-endless.tif": (endless_tiff(), "several pages"),
+        "depth-endless.tif": (endless_tiff(), ""),  # it must end: newer tifffiles see the loop and read its one page
         "depth-huge.pfm": (b"Pf\n90000 90000\n-1.0\n", PIXELS),
         "depth-huge.npy": (npy(10**6, 10**6), "cannot hold shape"),
         "array-deep.json": (b"[" * 10**6, "limit of 64 levels"),
