@@ -43,6 +43,10 @@ def are_named(id2label: Mapping[str, str]) -> bool:
     return not all(re.fullmatch(r"LABEL_\d+", name) for name in id2label.values())
 
 
+def without_blanks(id2label: Mapping[str, str]) -> dict[str, str]:
+    return {number: name or f"LABEL_{number}" for number, name in id2label.items()}
+
+
 def best_detections(
     boxes: NDArray[Any],
     scores: NDArray[Any],

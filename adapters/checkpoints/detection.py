@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from plumbench.adapters.detections import are_named
+from plumbench.adapters.detections import are_named, without_blanks
 from plumbench.contracts import Declaration, LoadContext, Predictor
 from plumbench.errors import ModelError
 
@@ -24,7 +24,7 @@ def declare(config: Mapping[str, Any]) -> Declaration | None:
 
 def traits(checkpoint: "Checkpoint") -> dict[str, Any]:
     names = checkpoint.config.get("id2label") or {}
-    return {"class_names": {n: name or f"LABEL_{n}" for n, name in names.items()}} if are_named(names) else {}
+    return {"class_names": without_blanks(names)} if are_named(names) else {}
 
 
 def load(checkpoint: "Checkpoint", context: LoadContext) -> Predictor:

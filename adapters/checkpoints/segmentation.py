@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from plumbench.adapters.detections import are_named
+from plumbench.adapters.detections import are_named, without_blanks
 from plumbench.contracts import Declaration, LoadContext, Predictor
 from plumbench.errors import ModelError
 from plumbench.fixtures.class_lists import BACKGROUND
@@ -32,7 +32,7 @@ def traits(checkpoint: "Checkpoint") -> dict[str, Any]:
     names = checkpoint.config.get("id2label") or {}
     if (checkpoint.kind or _kinds(checkpoint.config)[0]) != _SEMANTIC:
         # Most mask scores need no class, so the library's stand-in names will do. It leaves out its default two.
-        return {"class_names": names or ["LABEL_0", "LABEL_1"]}
+        return {"class_names": without_blanks(names) or ["LABEL_0", "LABEL_1"]}
     if not are_named(names):
         return {}
     return {"class_names": [BACKGROUND, *names.values()] if len(names) == 1 else names}

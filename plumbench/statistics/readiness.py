@@ -79,7 +79,8 @@ def _coherence(table: SampleTable) -> dict[str, Any]:
 
 def _cost(record: RunRecord, table: SampleTable, readiness: dict[str, Any], reasons: Reasons) -> dict[str, Any]:
     # A merged run starts as a copy of its first part, whose cost has moved into its readiness already.
-    measured = record.model_facts.pop("cost", None) or record.readiness.get("compute_cost")
+    own = record.model_facts.pop("cost", {})
+    measured = own or record.readiness.get("compute_cost")
     timings_ms = _defined(_column(table, "latency_ms"))
     if measured is None or not timings_ms.size:
         raise UndefinedError("no call of a model was timed")
@@ -93,7 +94,7 @@ def _cost(record: RunRecord, table: SampleTable, readiness: dict[str, Any], reas
         **efficiency(measured["params_m"], measured["flops_g"]),
         **latency,
         "latency_ms_per_sample": latency["p50_ms"],
-        "contended": measured.get("contended", record.workers > 1),
+        "contended": measured.get("contended", False) or ("contended" not in own and record.workers > 1),
     }
     point = {
         "precision": cost["system_card"]["precision"],

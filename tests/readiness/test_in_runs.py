@@ -1,11 +1,13 @@
 """Readiness as a run reports it."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from harness import oracle, read_report, rgbd_folder, run, sample_rows
 
+from plumbench import RunConfig, get_task_spec
 from plumbench.record import RunRecord
-from plumbench.registry import get_task_spec
 from plumbench.statistics.readiness import readiness_of
 from plumbench.table import SampleTable
 
@@ -83,3 +85,9 @@ def test_a_networks_cost_is_counted_once_whatever_its_nesting():
     # For each of 768 pixels: the embedding, four projections, and two products with every pixel.
     assert cost["flops_g"] == round(2 * 768 * (3 * 64 + 4 * 64 * 64 + 2 * 768 * 64) / 1e9, 3)
     assert cost["operating_point"]["task_metric_name"] == "absrel"
+
+
+def test_a_stability_hook_of_ones_own_replaces_that_of_image_depth():
+    task = dataclasses.replace(get_task_spec("monocular_depth"), temporal_stability=lambda before, after: 0.25)
+    outcome = task.run(RunConfig(model="row_prior", limit=10))
+    assert {row["ts_score"] for row in sample_rows(outcome)} == {None, 0.25}

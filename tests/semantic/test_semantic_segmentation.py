@@ -130,6 +130,12 @@ def test_a_broken_output_fails(model, message):
     assert message in first_error(model)
 
 
+def test_class_names_that_are_no_list_are_refused():
+    class_folder()
+    with pytest.raises(plumbench.ConfigError, match="class_names"):
+        run(TASK, model=oracle, data="data", model_option={"class_names": "names.txt"})
+
+
 def test_declared_class_names_are_matched_by_name():
     class_folder()
 

@@ -47,6 +47,8 @@ class ImageDepthScorer(FrameScorer):
         return super().validate(output, sample)
 
     def stability(self, before: Scored, after: Scored) -> float | None:
+        if self.task.temporal_stability is not _stability:  # a user has put in their own
+            return super().stability(before, after)
         return _stability(before, after, self.rules)
 
 

@@ -29,7 +29,7 @@ class DetectionScorer(Scorer):
 
     def __init__(self, task: TaskSpec, settings: Settings) -> None:
         super().__init__(task, settings)
-        self._model_classes = outputs.declared_classes(settings.model)
+        self._model_classes = outputs.label_names(settings.model)
         self.repeats_task = OPEN_VOCABULARY if self._gives_vocabulary and task.name == "object_detection" else None
 
     @property

@@ -57,10 +57,15 @@ def as_scores(value: Any, count: int) -> NDArray[np.float64]:
 
 def declared_classes(model: Declaration) -> dict[int, str] | None:
     declared = model.traits.get("class_names")
-    try:  # text, such as a file's name, is for the model itself
-        return None if isinstance(declared, str | None) else numbered_classes(declared)
+    try:
+        return None if declared is None else numbered_classes(declared)
     except ValueError as error:
         raise ConfigError(f"The model's class_names: {error}.", "List them in the order of its numbers.") from error
+
+
+def label_names(model: Declaration) -> dict[int, str] | None:
+    """For `as_labels`. Text, such as a file's name, is for a model that names its labels itself."""
+    return None if isinstance(model.traits.get("class_names"), str) else declared_classes(model)
 
 
 def as_labels(value: Any, count: int, names: Mapping[int, str] | None) -> list[str]:

@@ -48,7 +48,7 @@ class SegmentationScorer(Scorer):
 
     def __init__(self, task: TaskSpec, settings: Settings) -> None:
         super().__init__(task, settings)
-        self._model_classes = outputs.declared_classes(settings.model)
+        self._model_classes = outputs.label_names(settings.model)
 
     def samples(self, dataset: Dataset) -> Iterator[Sample]:
         listed = self.settings.options["mask_classes"] == "match" and dataset.shared.get("classes")
