@@ -138,7 +138,7 @@ class _Walk:
         return parts
 
     def _function_parts(self, function: FunctionType) -> list[Any]:
-        held = list(_closure(function))
+        held = list(closure_of(function))
         if not self._holding:  # the lists and dicts that a model closes over are often its scratch space
             held = [item for item in held if callable(item) or isinstance(item, str | int | float | tuple)]
         file = function.__code__.co_filename
@@ -193,7 +193,7 @@ def _names_in(code: CodeType) -> tuple[str, ...]:
     return (*code.co_names, *itertools.chain.from_iterable(inner))
 
 
-def _closure(function: FunctionType) -> Iterable[Any]:
+def closure_of(function: FunctionType) -> Iterable[Any]:
     for cell in function.__closure__ or ():
         with contextlib.suppress(ValueError):  # not filled yet
             yield cell.cell_contents

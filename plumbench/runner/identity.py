@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import xxhash
 
-from plumbench.code_digest import code_digest, package_digest
+from plumbench.code_digest import closure_of, code_digest, package_digest
 from plumbench.contracts import Derived, Ref, Sample, Source
 from plumbench.contracts.samples import is_flat_list
 from plumbench.errors import DataError
@@ -46,7 +46,7 @@ def describe(value: Any) -> tuple[bytes, list[Source]]:
         if isinstance(item, Mapping):
             return dict(item)
         if isinstance(item, FunctionType) and "<" in item.__qualname__:  # a closure may hold its sample's data
-            held = [_captured(cell.cell_contents) for cell in item.__closure__ or () if cell.cell_contents is not item]
+            held = [_captured(value) for value in closure_of(item) if value is not item]
             return item.__qualname__, held, item.__defaults__, item.__kwdefaults__
         if callable(item):
             return getattr(item, "__qualname__", None) or code_digest(item)

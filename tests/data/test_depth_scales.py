@@ -9,6 +9,7 @@ from harness import command, oracle, rgbd_folder, run, sample_rows, write
 from PIL import Image
 
 from plumbench import ConfigError
+from plumbench.fixtures.depth_scales import look_like_counts
 
 
 def float_folder(name, counts_per_m):
@@ -20,6 +21,13 @@ def float_folder(name, counts_per_m):
 
 def row(task="monocular_depth", model=oracle, **options):
     return sample_rows(run(task, model=model, **options))[0]
+
+
+@pytest.mark.parametrize("readings", [[49], [50], [1, 60], [45, 60], [1, 2, 900], [1, 60, 60]])
+def test_floats_are_counts_from_a_median_of_50(readings):
+    holes = [0, np.nan, np.inf]
+    assert look_like_counts(np.float32(readings + holes)) == (np.median(readings) >= 50)
+    assert look_like_counts(np.float32(holes)) is None
 
 
 def test_a_scale_for_this_data_divides_float_counts_and_refuses_metres():

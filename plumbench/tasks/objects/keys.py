@@ -1,7 +1,5 @@
 """The metrics of the object tasks."""
 
-from dataclasses import replace
-
 from plumbench.contracts import Metric, Pool
 from plumbench.metrics import average_precision
 from plumbench.metrics.detection import pooled_f1
@@ -9,8 +7,10 @@ from plumbench.metrics.instances import panoptic_quality
 
 
 def _share(key: str, description: str, pool: Pool | None = None) -> Metric:
-    metric = Metric(key=key, unit="share", better="higher", description=description, pool=pool, defined_by_truth=True)
-    return replace(metric, graded=pool in (AP_POOL, _PQ_POOL))
+    graded = pool in (AP_POOL, _PQ_POOL)
+    return Metric(
+        key=key, unit="share", better="higher", description=description, pool=pool, defined_by_truth=True, graded=graded
+    )
 
 
 AP_POOL = Pool("ap_matches", average_precision.finish, average_precision.merge, average_precision.leave_one_out)
